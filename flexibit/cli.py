@@ -1,0 +1,59 @@
+"""The ``flexibit`` command."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from .experiments.reproduce import STAGES, reproduce
+from .storage import SHIPPED
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(prog="flexibit", description="Reproduce the FlexiBiT paper.")
+    commands = top.add_subparsers(dest="command", required=True)
+    again = commands.add_parser("reproduce", help="retrain the shipped models and results")
+    again.add_argument("stages", nargs="*", help=f"any of {', '.join(STAGES)} (default: all)")
+    again.add_argument(
+        "--out",
+        type=Path,
+        default=Path("flexibit-results"),
+        help="folder for the tables and weights (default: %(default)s)",
+    )
+    again.add_argument("--runs", type=Path, help="folder of finished runs (default: OUT/runs)")
+    where = again.add_mutually_exclusive_group()
+    where.add_argument("--workers", type=int, help="local processes (default: one for each core)")
+    where.add_argument("--scheduler", help="address of a Dask scheduler (needs the dask extra)")
+    draw = commands.add_parser("figures", help="draw Figures 1, 3, 5 and 6")
+    draw.add_argument("--out", type=Path, required=True, help="folder for the figures")
+    draw.add_argument("--format", choices=["png", "svg", "pdf"], default="png")
+    draw.add_argument(
+        "--results",
+        type=Path,
+        default=SHIPPED,
+        help="folder that `reproduce` wrote (default: the shipped results)",
+    )
+    return top
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    args = parser().parse_args(arguments)
+    try:
+        if args.command == "reproduce":
+            runs = args.runs or args.out / "runs"
+            reproduce(args.stages, args.out, runs, workers=args.workers, scheduler=args.scheduler)
+            print(f"Wrote the results to {args.out}")
+        else:
+            from .paper import write_figures
+
+            print(*write_figures(args.out, args.format, args.results), sep="\n")
+    except (ValueError, OSError, RuntimeError, ImportError) as error:
+        sys.exit(f"flexibit: {error}")
+    except KeyboardInterrupt:
+        sys.exit("flexibit: stopped. The same command carries on from the finished runs.")
+
+
+if __name__ == "__main__":
+    main()

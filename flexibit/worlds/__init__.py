@@ -1,0 +1,1 @@
+"""Worlds: where trajectories come from, and where rollouts act."""
