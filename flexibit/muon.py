@@ -14,7 +14,7 @@ def orthogonalise(x: Tensor) -> Tensor:
     if x.shape[1] > x.shape[2]:
         return orthogonalise(x.mT).mT
     x = x / (x.norm(dim=(1, 2), keepdim=True) + 1e-12)
-    for _ in range(3):  # five is usual; more than three made training no better
+    for _ in range(3):  # five is usual; more than three barely helps here
         gram = x @ x.mT
         polynomial = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
         x = torch.baddbmm(x, polynomial, x, beta=3.4445)

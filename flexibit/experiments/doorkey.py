@@ -17,6 +17,7 @@ from ..model import Model
 from ..predictor import Beliefs, Predictor
 from ..training import Recipe, train
 from ..worlds.doorkey import DoorKey
+from ..worlds.tables import Tables
 from .released import RELEASED_TASKS
 from .runner import Job, Rows
 
@@ -54,8 +55,11 @@ class Run(Job):
     test_seed: int = 2000
     keep: bool = False
 
+    def world(self) -> Tables:
+        return _world(self.released)
+
     def run(self, parent: Model | None) -> tuple[Rows, Model | None]:
-        world = _world(self.released)
+        world = self.world()
         data = world.sample(self.trajectories, seed=self.seed)
         if self.scheme == "counted":
             return self.scores(Counted(data)), None
@@ -81,7 +85,8 @@ class Run(Job):
     def scores(self, predictor: Predictor) -> Rows:
         """For each task: loss, Bayes floor, excess, and the standard error of the excess."""
         rows = []
-        for task, (exam, truth) in _test(self.released, self.test, self.test_seed).items():
+        test = _test(self.world(), self.released, self.test, self.test_seed)
+        for task, (exam, truth) in test.items():
             answers = exam.answers(predictor)
             gaps = exam.excess(answers, truth)
             rows.append(
@@ -96,14 +101,35 @@ class Run(Job):
         return rows
 
 
-def _world(released: bool) -> DoorKey:
-    return DoorKey(teacher="released" if released else "paper")
+@dataclass(frozen=True, kw_only=True)
+class MoodyRun(Run):
+    """A run in a world where the recorded state is not Markov."""
+
+    def world(self) -> Tables:
+        return moody_world()
 
 
 @cache
-def _test(released: bool, size: int, seed: int) -> dict[str, tuple[Exam, Beliefs]]:
+def _world(released: bool) -> Tables:
+    return DoorKey(teacher="released" if released else "paper").tables
+
+
+@cache
+def moody_world() -> Tables:
+    """For a whole episode the teacher is keen (β = 3) or contrary (β = -1), and no token says which."""
+    keen, contrary = DoorKey(beta=3).tables, DoorKey(beta=-1).tables
+    both = {
+        name: np.concatenate([getattr(keen, name), getattr(contrary, name)])
+        for name in ("start", "policy", "next_state", "probability", "reward", "tokens")
+    }
+    both["start"] /= 2
+    both["next_state"][len(keen.start) :] += len(keen.start)
+    return Tables(keen.schema, keen.horizon, **both)
+
+
+@cache
+def _test(world: Tables, released: bool, size: int, seed: int) -> dict[str, tuple[Exam, Beliefs]]:
     """The one test that every model sits, with the true answers."""
-    world = _world(released)
     exact, tasks = Exact(world), RELEASED_TASKS if released else masks.TASKS
     drawn = {}
     for task, scheme in tasks.items():

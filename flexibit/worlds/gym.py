@@ -27,7 +27,8 @@ def record(
     if episodes < 1 or max_steps < 1:
         raise ValueError(f"episodes={episodes!r} and max_steps={max_steps!r} must be 1 or more")
     schema = schema_of(env.observation_space, env.action_space)
-    action_seed, *seeds = np.random.default_rng(seed).integers(2**31, size=episodes + 1).tolist()
+    # rollout() draws its seeds the same way, so that one seed gives both the same starts.
+    *seeds, action_seed = np.random.default_rng(seed).integers(2**31, size=episodes + 1).tolist()
     random_actions = copy.deepcopy(env.action_space)
     random_actions.seed(action_seed)
 

@@ -1,0 +1,110 @@
+"""The note's world: a list that grows at the back, shrinks at the front, and swaps neighbours."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from rapidfuzz.distance import Indel, Prefix
+
+from .choices import Weighted
+
+Move = tuple[str, str | int | None]
+MAX_TARGET = 300
+
+
+@cache
+def _moves(symbols: str, length: int) -> Weighted[Move]:
+    """The kind of move is uniform over those that apply, and then its symbol or index is."""
+    kinds: list[list[Move]] = [
+        [("push", symbol) for symbol in symbols],
+        [("pop", None)] * (length >= 1),
+        [("swap", i) for i in range(length - 1)],
+    ]
+    moves = [move for kind in kinds for move in kind]
+    return Weighted(moves, [1 / len(kind) for kind in kinds for _ in kind])
+
+
+@dataclass(frozen=True)
+class ListWorld:
+    """A state is a string of ``symbols``, one character each."""
+
+    symbols: str = "abcde"
+    start: str = ""
+
+    def __post_init__(self) -> None:
+        if not self.symbols or len(set(self.symbols)) < len(self.symbols):
+            raise ValueError(f"symbols={self.symbols!r} must be one or more distinct characters")
+
+    def moves(self, state: str) -> Weighted[Move]:
+        return _moves(self.symbols, len(state))
+
+    def apply(self, state: str, move: Move) -> str:
+        kind, data = move
+        if kind == "push":
+            return state + data  # type: ignore[operator]
+        if kind == "pop":
+            return state[1:]
+        if kind != "swap" or not isinstance(data, int) or not 0 <= data < len(state) - 1:
+            raise ValueError(f"{move!r} is not a move that {state!r} allows")
+        return state[:data] + state[data + 1] + state[data] + state[data + 2 :]
+
+    def distance(self, state: Sequence[str], target: Sequence[str]) -> int:
+        """The fewest insertions and deletions that turn one list into the other."""
+        return Indel.distance(state, target)
+
+    def target(self, given: Sequence[str]) -> str:
+        """The target as a state. One that no plan could reach is refused."""
+        if len(given) > MAX_TARGET:
+            raise ValueError(f"The target has {len(given):,} symbols; the limit is {MAX_TARGET}")
+        for symbol in given:
+            if symbol not in tuple(self.symbols + self.start):
+                raise ValueError(
+                    f"No plan can reach {given!r}: {symbol!r} is not one of this world's symbols, "
+                    f"{self.symbols!r}. Change the target, or pass symbols= to ListWorld."
+                )
+        return "".join(given)
+
+    def lengths(self, target: str) -> range:
+        """0 to 2n - 1 moves for n symbols, as in the note, and enough to clear the start."""
+        return range(max(2 * len(target), 1) + len(self.start))
+
+    def credit(self, state: str, target: str) -> float:
+        """For each leading symbol that is right, a little more than the odds against that push."""
+        return Prefix.similarity(state, target) * math.log(5 * len(self.symbols))
+
+    def fewest_moves(self, state: str, target: str) -> int:
+        """A lower bound: each missing symbol needs a push, and each spare one a pop."""
+        return sum(abs(state.count(s) - target.count(s)) for s in self.symbols)
+
+    def show(self, moves: Iterable[Move]) -> str:
+        """The note's printout, a line for each move."""
+        state, lines = self.start, []
+        for kind, data in moves:
+            states = state, self.apply(state, (kind, data))
+            before, after = (json.dumps(list(s), separators=(",", ":")) for s in states)
+            lines.append(f"{before} --{{{kind}{'' if data is None else f' {data}'}}}--> {after}")
+            state = states[1]
+        return "\n".join(lines)
+
+    def log_evidence(self, symbols: int) -> float:
+        """log P(a random plan reaches a given target of that many symbols), in closed form.
+
+        Whatever the kinds of move, each symbol that survives was drawn on its own. So the chance is
+        that of ending at the right length, times one in five for each symbol.
+        """
+        if self.start:
+            raise ValueError("The closed form holds only for an empty start")
+        sizes, total, lengths = {0: 1.0}, 0.0, self.lengths("." * symbols)
+        for _ in lengths:
+            total += sizes.get(symbols, 0) / len(lengths)
+            after: dict[int, float] = {}
+            for size, share in sizes.items():
+                changes = (1, -1, 0)[: size + 1]  # push, pop, swap
+                for change in changes:
+                    after[size + change] = after.get(size + change, 0) + share / len(changes)
+            sizes = after
+        return math.log(total) - symbols * math.log(len(self.symbols))
