@@ -7,8 +7,8 @@ from .joint import log_likelihood, sample
 from .markov import Counted
 from .masks import Mask
 from .model import Model, Shape
-from .predictor import ImpossibleEvidence
-from .queries import Query, marginals
+from .predictor import ImpossibleEvidence, Predictor
+from .queries import Query, marginals, queries_from
 from .rollouts import rollout
 from .schema import Factor, Schema
 from .search import backward, beam_search
@@ -28,6 +28,7 @@ __all__ = [
     "ImpossibleEvidence",
     "Mask",
     "Model",
+    "Predictor",
     "Query",
     "Recipe",
     "Schema",
@@ -42,6 +43,7 @@ __all__ = [
     "log_likelihood",
     "marginals",
     "masks",
+    "queries_from",
     "rollout",
     "sample",
     "train",

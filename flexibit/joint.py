@@ -9,6 +9,7 @@ import numpy as np
 
 from .predictor import Predictor, choose, log_prob
 from .queries import Queries, check_whole, gather, satisfied
+from .schema import Factor
 from .trajectories import Snippets, Trajectories
 from .worlds.simulators import tables_of
 from .worlds.tables import Tables, World
@@ -48,7 +49,11 @@ def slots(
 
 
 def fill_in(
-    predictor: Predictor, evidence: Snippets, order: list[Slot], rng: np.random.Generator
+    predictor: Predictor,
+    evidence: Snippets,
+    order: list[Slot],
+    rng: np.random.Generator,
+    cutoff: float = 0,
 ) -> Snippets:
     """Draw the hidden tokens of each slot in turn, given all that has been drawn before."""
     known = replace(evidence, tokens=evidence.tokens.copy())
@@ -58,8 +63,15 @@ def fill_in(
             beliefs = predictor.predict(known[rows])
             for column in columns:
                 factor = predictor.schema.factors[column]
-                known.tokens[rows, t, column] = choose(factor, beliefs[factor.name][:, t], rng)
+                belief = _trimmed(factor, beliefs[factor.name][:, t], cutoff)
+                known.tokens[rows, t, column] = choose(factor, belief, rng)
     return known
+
+
+def _trimmed(factor: Factor, belief: np.ndarray, cutoff: float) -> np.ndarray:
+    if factor.kind == "continuous":
+        return belief
+    return belief * (belief >= cutoff * belief.max(-1, keepdims=True))
 
 
 def sample(
@@ -68,6 +80,7 @@ def sample(
     *,
     n: int = 1,
     order: Order = "forward",
+    cutoff: float = 0,
     world: World | None = None,
     seed: int = 0,
 ) -> Trajectories:
@@ -79,20 +92,27 @@ def sample(
     Args:
         order: ``"forward"``, ``"backward"``, ``"random"`` (one order for the whole call), a list
             of ``(timestep, factor)``, or ``"at once"`` to draw every token from its marginal.
+        cutoff: never draw a label that has less than this share of the likeliest one's probability.
+            A network gives a little to every impossible label; this drops that, and rare truths too.
         world: plays no part in the drawing. If given, it adds the rewards, and ``met``: whether
             each sample obeys its dynamics and the conditions.
     """
+    if not 0 <= cutoff <= 1:
+        raise ValueError(f"cutoff must be between 0 and 1, not {cutoff!r}")
     schema, rng = predictor.schema, np.random.default_rng(seed)
     tables = None if world is None else tables_of(world, schema)
     wanted = gather(query, schema, predictor.context, n)
     check_whole(predictor, wanted)
     if order == "at once":
         beliefs = predictor.predict(wanted)
-        columns = [choose(f, np.concatenate(beliefs[f.name]), rng) for f in schema.factors]
+        columns = [
+            choose(f, _trimmed(f, np.concatenate(beliefs[f.name]), cutoff), rng)
+            for f in schema.factors
+        ]
         tokens = np.stack(columns, -1).reshape(wanted.tokens.shape).astype(float)
     else:
         spelled = slots(predictor, order, wanted.valid.all(0), rng)
-        tokens = fill_in(predictor, wanted, spelled, rng).tokens
+        tokens = fill_in(predictor, wanted, spelled, rng, cutoff).tokens
     if tables is not None:
         return checked(tables, wanted, tokens)
     unrewarded = replace(schema, rewards=False, returns=None)

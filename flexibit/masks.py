@@ -128,6 +128,27 @@ def partial(g: Grid) -> Mask:
     return Mask(shown=~hidden, target=hidden, show_return=g.rng.random(g.shape[0]) < 0.5)
 
 
+def onward(g: Grid) -> Mask:
+    """What drawing a trajectory asks: given the tokens so far and a few later ones, the next few."""
+    snippets, steps, factors = g.shape
+    place, cut = g.t * factors + np.arange(factors), g.pick(0, steps * factors - 1)
+    shown = (place < cut) | (g.coins() < g.rng.random((snippets, 1, 1)) ** 3 / 2)
+    return Mask(shown, ~shown & (place < cut + 2 * factors), g.rng.random(snippets) < 0.5)
+
+
+def opening(g: Grid) -> Mask:
+    """Given one factor of the first state, predict the others. Other masks rarely ask this."""
+    first = g.state & (g.t == 0)
+    shown = first & (np.arange(g.shape[2]) == g.pick(0, len(g.schema.states) - 1))
+    return Mask(shown, first & ~shown, g.rng.random(g.shape[0]) < 0.25)
+
+
+def outcome(g: Grid) -> Mask:
+    """Future inference with the return shown, which teaches what a return means."""
+    mask = future(g)
+    return Mask(mask.shown, mask.target, show_return=True)
+
+
 def fixed_rate(rate: float) -> Scheme:
     """Random masking at one fixed rate, as in BERT."""
 
@@ -157,6 +178,8 @@ TASKS: dict[str, Scheme] = {
     task.__name__: task for task in (bc, goal, reward, waypoint, future, past, forward, inverse)
 }
 SCHEMES: dict[str, Scheme] = {**TASKS, "all": every_task, "random": random}
+EXTRAS: dict[str, Scheme] = {each.__name__: each for each in (partial, onward, opening, outcome)}
+"""Schemes that the paper does not have."""
 
 
 def tasks_for(schema: Schema) -> list[str]:
@@ -179,7 +202,7 @@ def _run(scheme: str | Scheme, g: Grid) -> Mask:
     """Call a scheme, or the scheme of that name, and check what it gives."""
     name = name_of(scheme)
     if isinstance(scheme, str):
-        named = {**SCHEMES, "partial": partial}
+        named = SCHEMES | EXTRAS
         if scheme not in named:
             raise ValueError(f"Unknown scheme {scheme!r}; the names are {preview(list(named))}")
         scheme = named[scheme]

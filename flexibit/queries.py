@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -59,6 +59,27 @@ class Query:
                     f"it gives {preview(schema.returns, most=24)}"
                 )
         return Snippets(tokens, np.array([wanted], dtype=float), np.zeros(1, int))
+
+    @staticmethod
+    def of(schema: Schema, tokens: np.ndarray, return_to_go: float = math.nan) -> Query:
+        """The query that shows these tokens, ``[T, F]`` with NaN for hidden ones."""
+        pins = {
+            factor.name: {t: factor.label(x) for t, x in enumerate(column) if not math.isnan(x)}
+            for factor, column in zip(schema.factors, tokens.T, strict=True)
+        }
+        wanted = None if math.isnan(return_to_go) else float(return_to_go)
+        return Query(return_to_go=wanted, **{name: pin for name, pin in pins.items() if pin})
+
+
+def queries_from(
+    data: Trajectories, timesteps: Sequence[int], returns: bool = False
+) -> list[Query]:
+    """For each episode, the query that shows its states at those timesteps, and maybe its return."""
+    tokens = data.padded(data.tokens)
+    shown = np.isin(np.arange(tokens.shape[1]), timesteps)[:, None] & data.schema.is_state
+    wanted = data.returns if returns else np.full(len(data), np.nan)
+    rows = zip(np.where(shown, tokens, np.nan), wanted, strict=True)
+    return [Query.of(data.schema, *row) for row in rows]
 
 
 Queries = Query | list[Query] | None

@@ -10,7 +10,7 @@ from .joint import checked, fill_in, groups
 from .predictor import Predictor
 from .queries import Queries, Query, check_whole, gather, satisfied
 from .rollouts import check_possible, steer
-from .trajectories import Snippets, Trajectories
+from .trajectories import Trajectories
 from .worlds.simulators import draw_starts, tables_of
 from .worlds.tables import Tables, World
 

@@ -21,9 +21,14 @@ from ..worlds.tables import Tables
 from .released import RELEASED_TASKS
 from .runner import Job, Rows
 
+MIXED = ("random", "partial", "all", "onward", "onward", "opening", "outcome")
 # Schemes go by name, so that a job is plain data.
 OTHER_SCHEMES: dict[str, Scheme] = {
-    "mixed": masks.mixture("random", "partial", "all"),
+    "mixed": masks.mixture(*MIXED),
+    **{
+        f"mixed, no {left_out}": masks.mixture(*(name for name in MIXED if name != left_out))
+        for left_out in masks.EXTRAS
+    },
     "fixed 15%": masks.fixed_rate(0.15),
     "fixed 50%": masks.fixed_rate(0.5),
 }

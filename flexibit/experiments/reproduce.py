@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..schema import preview
 from ..storage import SHIPPED
-from . import results, runner, sweep
+from . import better, planning, results, runner, sweep
 from .sweep import Plan, Read
 
 STAGES: dict[str, Callable[[Read], Plan]] = {
@@ -18,6 +18,13 @@ STAGES: dict[str, Callable[[Read], Plan]] = {
     "fine-tuning": sweep.fine_tuning,
     **{f"sweep-{size}": partial(sweep.heatmap, size=size) for size in sweep.SEEDS},
     "released": partial(sweep.heatmap, size=500, released=True),
+    "best": better.best,
+    "ablations": better.ablations,
+    "data-size": better.data_size,
+    "memory": better.memory,
+    "list-world": planning.list_world,
+    "scaling": planning.scaling,
+    "goal-query": planning.goal_query,
 }
 
 

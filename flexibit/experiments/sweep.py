@@ -18,8 +18,8 @@ Plan = Iterator[tuple[dict[str, Any], Job]]
 """Jobs, each with the labels that its rows get. A job labelled ``ship`` gives a shipped model."""
 
 SEEDS = {500: 6, 50: 3, 1000: 3}
-RATES = (0.005, 0.015, 0.045)
-FINE_RATES = (0.001, 0.004, 0.016)
+RATES = {500: (0.005, 0.015, 0.045, 0.135), 50: (0.0017, 0.005, 0.015, 0.045)}
+FINE_RATES = (0.001, 0.004, 0.016, 0.064)
 TUNING_SEED = 100  # no run of the sweep has this seed, and tuning never sees the test set
 TUNED_ON = {50: 50, 500: 500, 1000: 500}
 MIXTURES = ("all", "random")
@@ -57,7 +57,7 @@ def tuning(read: Read) -> Plan:
     """Every scheme tries the same learning rates."""
     for size in (500, 50):
         for scheme in SCHEMES:
-            for rate in RATES:
+            for rate in RATES[size]:
                 regime = "specialist" if scheme in TASKS else scheme
                 yield _labels(regime, _trial(scheme, size, rate))
 

@@ -16,11 +16,13 @@ from .listworld import ListWorld
 from .planner import plan
 from .plans import Plans
 from .posterior import NotFound, Posterior
+from .problem import PlanWorld
 from .tabular import TableWorld
 
 __all__ = [
     "ListWorld",
     "NotFound",
+    "PlanWorld",
     "Plans",
     "Posterior",
     "TableWorld",

@@ -51,7 +51,9 @@ def forward(layers: list[Layer], merge: Any) -> list[dict[Any, float]]:
     return reach
 
 
-def ranked(problem: Problem, layers: list[Layer], likeliest: list[dict[Any, float]]) -> Iterator[Plan]:
+def ranked(
+    problem: Problem, layers: list[Layer], likeliest: list[dict[Any, float]]
+) -> Iterator[Plan]:
     """All plans, most probable first. Each grows backwards from its end, best first."""
     tie = itertools.count(0, -1)  # the newest of equals first, so that plans get finished
     heap: list[tuple[float, int, float, int, Any, Plan]] = []
@@ -89,6 +91,8 @@ def exact(problem: Problem, listed: int) -> Plans:
     lengths, log_evidence = tally(*zip(*ends, strict=True))
     solution = next(ranked(replace(problem, weight=math.inf), layers, likeliest), None)
     diagnostics = {"states": sum(map(len, layers))}
-    found = Plans(problem, "exact", {}, dict(sorted(lengths.items())), solution, log_evidence, diagnostics)
+    found = Plans(
+        problem, "exact", {}, dict(sorted(lengths.items())), solution, log_evidence, diagnostics
+    )
     top = itertools.islice(ranked(problem, layers, likeliest), listed)
     return replace(found, probabilities={plan: found.probability(plan) for plan in top})

@@ -51,7 +51,11 @@ def infer(
 
 
 def check_counts(samples: int, burn: int, max_tries: int) -> None:
-    for name, value, least in ("samples", samples, 1), ("burn", burn, 0), ("max_tries", max_tries, 1):
+    for name, value, least in (
+        ("samples", samples, 1),
+        ("burn", burn, 0),
+        ("max_tries", max_tries, 1),
+    ):
         if not isinstance(value, Integral) or value < least:
             raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}")
 
@@ -77,7 +81,9 @@ def rejection(model: Program, samples: int, max_tries: int, rng: random.Random) 
                     break
     advice = "Raise max_tries, or use method='smc'."
     if not kept:
-        raise NotFound(f"None of {tries:,} tries met the conditions; they may be impossible. {advice}")
+        raise NotFound(
+            f"None of {tries:,} tries met the conditions; they may be impossible. {advice}"
+        )
     if len(kept) < samples:
         message = f"{tries:,} tries gave only {len(kept):,} of {samples:,} samples. {advice}"
         warnings.warn(message, stacklevel=3)

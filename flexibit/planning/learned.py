@@ -111,7 +111,9 @@ def importance(problem: Problem, model: Predictor, samples: int, seed: int) -> P
         "hit rate": float(np.mean([problem.hits(state) for state in states])),
         "effective sample size": effective_size(log_weights),
     }
-    return Posterior("importance", *tally(zip(plans, states, strict=True), log_weights), diagnostics)
+    return Posterior(
+        "importance", *tally(zip(plans, states, strict=True), log_weights), diagnostics
+    )
 
 
 def _guess(model: Predictor, tokens: np.ndarray, t: int, prior: np.ndarray) -> np.ndarray:

@@ -20,7 +20,9 @@ Particle = tuple[Any, float, Any, Any]
 """A state, its credit, the move that led there, and the particle that made the move."""
 
 
-def sweep(problem: Problem, n: int, rng: random.Random) -> Iterator[tuple[list[Particle], np.ndarray]]:
+def sweep(
+    problem: Problem, n: int, rng: random.Random
+) -> Iterator[tuple[list[Particle], np.ndarray]]:
     """The particles and their log weights after 0, 1, 2, ... moves, credit included."""
     world, target = problem.world, problem.target
     guess = getattr(world, "credit", lambda state, target: -world.distance(state, target))

@@ -38,7 +38,7 @@ def plan(
     """The posterior over plans: a uniform length, then random moves, given that they hit the target.
 
     Args:
-        world: a :class:`ListWorld`, a :class:`TableWorld`, or any :class:`~problem.PlanWorld`.
+        world: a :class:`ListWorld`, a :class:`TableWorld`, or any :class:`PlanWorld`.
         method: ``"smc"``, ``"exact"``, ``"rejection"``, ``"mcmc"``, ``"enumerate"``, or
             ``"importance"`` with a list-world model as the ``proposal``.
         lengths: the numbers of moves that a plan may have; by default the world's own.
@@ -54,7 +54,9 @@ def plan(
     if not 0 <= weight < math.inf:
         raise ValueError(f"weight must be a finite number, 0 or more, not {weight!r}")
     if (proposal is None) == (method == "importance"):
-        raise ValueError("method='importance' and proposal=, such as load('listworld'), go together")
+        raise ValueError(
+            "method='importance' and proposal=, such as load('listworld'), go together"
+        )
     samples = METHODS[method] if samples is None else samples
     check_counts(samples, burn, max_tries)
     problem = Problem.of(world, target, lengths, weight if soft else math.inf)

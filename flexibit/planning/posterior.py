@@ -92,7 +92,9 @@ class Posterior:
 
 def facts(evidence: float | None, diagnostics: dict[str, float]) -> list[tuple[str, str]]:
     known = diagnostics if evidence is None else {"evidence": evidence, **diagnostics}
-    return [(k, f"{v:,.0f}" if isinstance(v, int) or v >= 100 else f"{v:.4g}") for k, v in known.items()]
+    return [
+        (k, f"{v:,.0f}" if isinstance(v, int) or v >= 100 else f"{v:.4g}") for k, v in known.items()
+    ]
 
 
 def as_text(title: str, rows: list[tuple[str, str]]) -> str:

@@ -48,7 +48,10 @@ class Problem:
 
     @staticmethod
     def of(
-        world: PlanWorld, target: Any, lengths: int | Iterable[int] | None = None, weight: float = math.inf
+        world: PlanWorld,
+        target: Any,
+        lengths: int | Iterable[int] | None = None,
+        weight: float = math.inf,
     ) -> Problem:
         target = world.target(target) if hasattr(world, "target") else target
         if lengths is None:

@@ -1,0 +1,43 @@
+# Every target sets up .venv first, if it needs to.
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: book test lint notebooks baselines bench reproduce wheel-check setup
+
+book: $(READY)  ## execute the notebooks and render the book into _build/html
+	$(BIN)/python -m scripts.build_book
+
+test: $(READY)  ## pytest, nbval, and the figure and browser tests
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+notebooks: $(READY)  ## rewrite the committed outputs; ONLY="04 05" picks chapters
+	$(BIN)/python -m scripts.execute_notebooks $(ONLY)
+
+baselines: $(READY)  ## accept the figures as they are now
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest tests/test_figures.py --update-baselines \
+		-k test_chapter -n auto --maxprocesses 4
+
+bench: $(READY)  ## measure speed into benchmarks/results; ONLY=training picks one
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks $(ONLY)
+
+reproduce: $(READY)  ## retrain the shipped weights and results; ONLY=sweep-500 picks stages
+	$(BIN)/flexibit reproduce $(ONLY) --out flexibit/shipped --runs .runs \
+		$(if $(SCHEDULER),--scheduler $(SCHEDULER))
+
+wheel-check: $(READY)  ## install the wheel in a clean environment, and use it there
+	$(BIN)/python -m scripts.check_wheel
+
+setup: $(READY)
+
+$(READY): requirements.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Python 3.11 or later is needed; try: make PYTHON=python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --requirement requirements.txt --editable .
+	touch $@

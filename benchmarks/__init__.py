@@ -1,0 +1,1 @@
+"""Speed, measured. ``make bench`` runs these and stores the tables that the book quotes."""

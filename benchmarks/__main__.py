@@ -1,0 +1,32 @@
+"""Run the benchmarks, or those that are named, one at a time on one thread."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+import torch
+
+from flexibit.experiments import results
+
+from . import planning, scale, training
+
+BENCHMARKS = {"training": training.measure, "planning": planning.measure, "scale": scale.measure}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)}")
+    names = parser.parse_args().names or list(BENCHMARKS)
+    if unknown := set(names) - set(BENCHMARKS):
+        parser.error(f"unknown benchmark {unknown.pop()!r}")
+    torch.set_num_threads(1)
+    for name in names:
+        if (table := BENCHMARKS[name]()) is not None:
+            print(f"\n{name}\n{table.to_string(index=False, float_format='{:.4g}'.format)}\n")
+            folder = Path(__file__).with_name("results")
+            results.write(name, table, folder, command=f"make bench ONLY={name}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,89 @@
+// The forward pass of flexibit/model.py, for categorical factors.
+// A question is {tokens: [T][F], null where hidden; returnToGo: a number or null}.
+// An answer is {factor name: [T][labels] probabilities}.
+"use strict";
+
+function makeNetwork({ description, weights: encoded }) {
+  const { context: T, shape, schema, encoding } = description;
+  const weights = {};
+  for (const [name, text] of Object.entries(encoded)) {
+    weights[name] = new Float32Array(Uint8Array.from(atob(text), (c) => c.charCodeAt(0)).buffer);
+  }
+
+  function times(matrix, vector) {
+    const out = new Float64Array(matrix.length / vector.length);
+    for (let row = 0, at = 0; row < out.length; row++) {
+      let sum = 0;
+      for (let column = 0; column < vector.length; column++) sum += matrix[at++] * vector[column];
+      out[row] = sum;
+    }
+    return out;
+  }
+
+  const plus = (a, b) => a.map((value, i) => value + b[i]);
+  const total = (values) => values.reduce((a, b) => a + b);
+
+  function normed(x) {
+    const mean = total(x) / x.length;
+    const deviation = Math.sqrt(total(x.map((v) => (v - mean) ** 2)) / x.length + 1e-5);
+    return x.map((v) => (v - mean) / deviation);
+  }
+
+  function softmax(logits) {
+    const top = Math.max(...logits);
+    const raised = Array.from(logits, (v) => Math.exp(v - top));
+    const sum = total(raised);
+    return raised.map((v) => v / sum);
+  }
+
+  function attend(qkv, byOffset, t) {
+    const { width, heads } = shape;
+    const size = width / heads;
+    const out = new Float64Array(width);
+    for (let head = 0; head < heads; head++) {
+      const [from, to] = [head * size, (head + 1) * size];
+      const scores = qkv.map((other, s) => {
+        let dot = 0;
+        for (let i = from; i < to; i++) dot += qkv[t][i] * other[width + i];
+        return dot / Math.sqrt(size) + byOffset[head * (2 * T - 1) + s - t + T - 1];
+      });
+      softmax(scores).forEach((share, s) => {
+        for (let i = from; i < to; i++) out[i] += share * qkv[s][2 * width + i];
+      });
+    }
+    return out;
+  }
+
+  function block(xs, layer) {
+    const own = (name) => weights[`blocks.${layer}.${name}`];
+    const qkv = xs.map((x) => times(own("qkv"), normed(x)));
+    return xs.map((before, t) => {
+      const x = plus(before, times(own("mix"), attend(qkv, own("by_offset"), t)));
+      const hidden = times(own("up"), normed(x)).map((v) => Math.max(v, 0));
+      return plus(x, times(own("down"), hidden));
+    });
+  }
+
+  return function predict({ tokens, returnToGo }) {
+    const oneHot = (token, f) => schema.factors[f].labels.map((_, i) => Number(i === token));
+    const [mean, deviation] = encoding.returns;
+    const given = returnToGo === null ? [0, 0, 0] : [1, (returnToGo - mean) / deviation, 0];
+    let xs = tokens.map((step, t) => {
+      const features = Float64Array.from([...step.flatMap(oneHot), ...given]);
+      return plus(times(weights.embed, features), weights.position.subarray(t * shape.width));
+    });
+    for (let layer = 0; layer < shape.layers; layer++) xs = block(xs, layer);
+    const logits = xs.map((x) => plus(times(weights.head, normed(x)), weights.head_bias));
+    const answer = {};
+    let first = 0;
+    schema.factors.forEach(({ name, labels }, f) => {
+      answer[name] = logits.map((row, t) =>
+        tokens[t][f] === null
+          ? softmax(row.subarray(first, first + labels.length))
+          : oneHot(tokens[t][f], f),
+      );
+      first += labels.length;
+    });
+    return answer;
+  };
+}

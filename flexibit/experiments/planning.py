@@ -1,0 +1,177 @@
+"""The planning chapters' long runs: what each method costs, and the list-world model."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import random
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..exact import Exact
+from ..model import Model, Shape
+from ..planning import ListWorld, NotFound, Plans, TableWorld, plan
+from ..planning.learned import random_plans
+from ..queries import Query, marginals
+from ..rollouts import rollout
+from ..training import Recipe, train
+from ..worlds.doorkey import DoorKey
+from ..worlds.layout import MOVES
+from .better import best_run
+from .runner import Job, Rows
+from .sweep import Plan, Read, heatmap
+
+START, GOAL = {"agent": (2, 4), "key": (1, 3)}, {"agent": (4, 2), "key": (4, 2)}
+GOAL_QUERY = Query(**{name: {0: START[name], 9: GOAL[name]} for name in START})  # type: ignore[arg-type]
+
+
+def targets(length: int, count: int, seed: int = 0) -> list[str]:
+    rng = random.Random(f"{length} {seed}")
+    return ["".join(rng.choices(ListWorld.symbols, k=length)) for _ in range(count)]
+
+
+def held_out() -> list[str]:
+    """The note's ``abcd`` and 59 other lists, which no training plan reaches or passes through."""
+    every = ["".join(each) for each in itertools.product(ListWorld.symbols, repeat=4)]
+    return ["abcd", *random.Random(0).sample([each for each in every if each != "abcd"], 59)]
+
+
+def _timed(attempt: Callable[..., Any], *args: Any, **options: Any) -> tuple[Any, float]:
+    """The answer, or None if the method gave up, and the processor seconds."""
+    began = time.thread_time()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            found = attempt(*args, **options)
+    except NotFound:
+        found = None
+    except ValueError as error:
+        if "too large" not in str(error):
+            raise
+        found = None
+    return found, time.thread_time() - began
+
+
+def _evidence_ratio(found: Plans | None, symbols: int) -> float:
+    if found is None or found.log_evidence is None:
+        return math.nan
+    return math.exp(found.log_evidence - ListWorld().log_evidence(symbols))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Solve(Job):
+    """One method on random list-world targets of one length."""
+
+    method: str
+    length: int
+    samples: int
+    count: int = 10
+
+    def run(self, parent: Model | None) -> tuple[Rows, None]:
+        rows = []
+        for seed, target in enumerate(targets(self.length, self.count)):
+            found, seconds = _timed(
+                plan, ListWorld(), target, self.method, samples=self.samples, seed=seed
+            )
+            ratio = _evidence_ratio(found, self.length)
+            rows.append({"solved": int(bool(found)), "seconds": seconds, "evidence_ratio": ratio})
+        return rows, None
+
+
+def scaling(read: Read) -> Plan:
+    """Each method goes on until it has stopped solving anything."""
+    methods = {"rejection": (1, 8), "exact": (1, 6), "mcmc": (50_000, 30), "smc": (1000, 100)}
+    for method, (samples, longest) in methods.items():
+        for length in 2, 3, 4, 5, 6, 8, 10, 14, 20, 30, 50, 100:
+            if length <= longest:
+                job = Solve(method=method, length=length, samples=samples)
+                yield {"method": method, "length": length}, job
+
+
+@dataclass(frozen=True, kw_only=True)
+class Proposer(Job):
+    """Train on random list-world plans, and propose plans for targets of each length."""
+
+    draws: int = 1_500_000
+    recipe: Recipe = Recipe(steps=3000, rate=0.012, decay=0.03, anneal=True, shape=Shape(layers=3))
+    proposals: int = 500
+    seed: int = 0
+
+    def run(self, parent: Model | None) -> tuple[Rows, Model]:
+        world, began = ListWorld(), time.thread_time()
+        data = random_plans(world, self.draws, held_out=set(held_out()), seed=self.seed)
+        model = train(data, "goal", recipe=self.recipe, seed=self.seed, progress=False)
+        if model.about["interrupted"]:
+            raise KeyboardInterrupt
+        rows, training_s = [], time.thread_time() - began
+        for length in range(1, model.context):
+            for seed, target in enumerate(held_out() if length == 4 else targets(length, 12)):
+                options = {"samples": self.proposals, "proposal": model, "seed": seed}
+                found, seconds = _timed(plan, world, target, "importance", **options)
+                facts = found.diagnostics if found else {}
+                rows.append(
+                    {
+                        "length": length,
+                        "target": target,
+                        "hit_rate": facts.get("hit rate", 0),
+                        "effective_share": facts.get("effective sample size", 0) / self.proposals,
+                        "evidence_ratio": _evidence_ratio(found, length) if found else 0,
+                        "seconds": seconds / self.proposals,
+                        "training_s": training_s,
+                    }
+                )
+        return rows, model
+
+
+def list_world(read: Read) -> Plan:
+    yield {"ship": "listworld"}, Proposer()
+
+
+@dataclass(frozen=True, kw_only=True)
+class GoalQuery(Job):
+    """How far one method's action marginals are from the exact ones, on one DoorKey query."""
+
+    method: str
+    budgets: tuple[int, ...]
+    seeds: int = 10
+
+    def run(self, parent: Model | None) -> tuple[Rows, None]:
+        world = DoorKey()
+        truth, rows = marginals(Exact(world), GOAL_QUERY)["action"][:-1], []
+        for budget, seed in itertools.product(self.budgets, range(self.seeds)):
+            found, seconds = _timed(self.actions, world, parent, budget, seed)
+            distance = 1.0 if found is None else abs(found - truth).sum(1).mean() / 2
+            rows.append({"budget": budget, "seed": seed, "seconds": seconds, "distance": distance})
+        return rows, None
+
+    def actions(self, world: DoorKey, model: Model | None, budget: int, seed: int) -> Any:
+        """``[9, 4]``: the distribution of each action that leads to the goal."""
+        if model is None:
+            found = plan(TableWorld(world, START), GOAL, self.method, samples=budget, seed=seed)
+            index = {move: i for i, move in enumerate(MOVES)}
+            plans = np.array([[index[move] for move in each] for each in found.probabilities])
+            return np.average(np.eye(4)[plans], 0, list(found.probabilities.values()))
+        if self.method == "one pass":
+            return marginals(model, GOAL_QUERY)["action"][:-1]
+        episodes = rollout(model, world, GOAL_QUERY, n=budget, greedy=False, seed=seed)
+        hits = episodes["action"][episodes.met, :-1]
+        return np.eye(4)[hits].mean(0) if len(hits) else None
+
+
+def goal_query(read: Read) -> Plan:
+    budgets = {
+        "rejection": (1, 3, 10, 30, 100, 300, 1000, 3000),
+        "mcmc": (300, 1000, 3000, 10_000, 30_000, 100_000),
+        "smc": (30, 100, 300, 1000, 3000, 10_000, 30_000),
+    }
+    for method, each in budgets.items():
+        yield {"method": method, "model": "none"}, GoalQuery(method=method, budgets=each)
+    plain = next(job for labels, job in heatmap(read, 500) if "ship" in labels)
+    for name, parent in ("doorkey", plain), ("doorkey-best", best_run()):
+        for method, each in ("one pass", (1,)), ("rollouts", (10, 30, 100, 300, 1000)):
+            job = GoalQuery(parent=parent, method=method, budgets=each)
+            yield {"method": method, "model": name}, job

@@ -1,0 +1,20 @@
+"""Pictures. Each function takes finished numbers and gives a Matplotlib figure."""
+
+from .boards import frames, frequencies, marginal_rows, paths
+from .charts import bars, beliefs, heatmaps, intervals, lines
+from .diagrams import architecture, mask_grid, particles
+
+__all__ = [
+    "architecture",
+    "bars",
+    "beliefs",
+    "frames",
+    "frequencies",
+    "heatmaps",
+    "intervals",
+    "lines",
+    "marginal_rows",
+    "mask_grid",
+    "particles",
+    "paths",
+]

@@ -1,0 +1,215 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # The model and a training run
+#
+# Can one small network learn all eight tasks from 500 trajectories, without being trained on any of
+# them? This chapter builds the network and trains it from scratch on random masks, while we watch
+# each task's loss fall towards its Bayes floor. It takes about half a minute.
+
+# %% tags=["parameters"]
+seed = 0
+trajectories = 500
+steps = 600
+device = "cpu"
+progress = False
+
+# %%
+import numpy as np
+import pandas as pd
+
+import flexibit as fb
+from flexibit import masks, plots
+from flexibit.book import CHECKOUT, quote, show
+from flexibit.experiments import results
+
+# %% [markdown]
+# ## The network
+#
+# FlexiBiT is a transformer encoder with no causal mask, like BERT. The tokens of one timestep are
+# stacked into one vector, so attention runs over ten positions and not thirty. A hidden token is
+# all zeros. The return-to-go, when it is shown, is fed to every position.
+
+# %% tags=["remove-output"]
+world = fb.DoorKey()
+data = world.sample(trajectories, seed=seed)
+
+shipped = fb.load("doorkey")
+mask = masks.draw("random", data.schema, data.snippets(10)[:1], np.random.default_rng(3))
+show(plots.architecture(shipped, mask), "figure-2")
+
+# %% [markdown]
+# ```{glue:figure} figure-2
+# :alt: A masked grid of tokens feeds ten boxes, which are fully connected to ten more, which lead to a grid of predicted tokens.
+# :figwidth: 100%
+#
+# **The paper's Figure 2**, drawn from the shipped model and a real random mask. The dark lines are
+# what one timestep attends to.
+# ```
+#
+# The model is built from a **schema**, the list of factors, and knows nothing else about the world.
+# Its forward pass is short:
+#
+# ```{literalinclude} ../flexibit/model.py
+# :pyobject: Model.forward
+# ```
+#
+# and so is a layer:
+#
+# ```{literalinclude} ../flexibit/model.py
+# :pyobject: Block.forward
+# ```
+#
+# `by_offset` is a learned bias on attention that depends on how far apart two steps are. It lets a
+# rule such as "this action moved the agent there" be learned once, for all timesteps.
+#
+# ## The loss
+#
+# Each training step draws snippets, masks them, and lowers
+#
+# $$L = \sum_{\text{factors } f} \;\; \operatorname*{mean}_{\text{targets } x \text{ of } f} \; -\log p_\theta(x \mid \text{shown tokens}).$$
+#
+# Its minimum is the true posterior of each target. That is why a model trained on enough masks does
+# inference, and why we can compare it with Bayes.
+#
+# ## A run from scratch
+#
+# The validation episodes are extra to the 500. Training stops if their loss stops falling, and
+# keeps the best weights. `watch` records whatever we like along the way.
+
+# %% tags=["nbval-ignore-output"]
+validation = world.sample(400, seed=seed + 1000)
+
+model = fb.train(
+    data,
+    "random",
+    validation=validation,
+    steps=steps,
+    seed=seed,
+    device=device,
+    progress=progress,
+    watch=lambda model: fb.evaluate(model, validation, snippets=400),
+)
+model
+
+# %% tags=["remove-output"]
+exact = fb.Exact(world)
+floors = fb.evaluate(exact, validation, snippets=400)
+curves = {
+    task: pd.DataFrame({"FlexiBiT": model.history[task], "Bayes floor": floor})
+    for task, floor in floors.items()
+}
+figure = plots.lines(curves, "step", ["loss, nats", "", "", ""] * 2, height=4.2)
+show(figure, "training-curves", live=True)
+
+# %% [markdown]
+# ```{glue:figure} training-curves
+# :alt: Eight loss curves, each falling quickly and flattening a little above a dashed line.
+# :figwidth: 100%
+#
+# Validation loss on each task during one run on random masks. Each panel has its own scale.
+# ```
+#
+# Every task improves together, though hardly any of these masks comes up in training. Fresh test
+# episodes show what is left, next to the shipped model, which had the same recipe and more steps.
+
+# %% tags=["nbval-ignore-output"]
+test = world.sample(1500, seed=seed + 2000)
+models = {"this run": model, "shipped": shipped}
+excess = pd.DataFrame({k: fb.excess(m, exact, test, snippets=1500) for k, m in models.items()}).T
+excess.assign(mean=excess.mean(axis=1)).round(2)
+
+# %% [markdown]
+# The numbers of a live run differ a little from one processor to another, so the other chapters use
+# the shipped weights, `fb.load("doorkey")`.
+#
+# ## Fine-tuning, and the limit of 500 trajectories
+#
+# `init=` starts from a trained model and leaves that model as it was. Compare a fine-tuned goal
+# model with one trained on the goal task alone:
+
+# %% tags=["remove-output"]
+options = {"validation": validation, "seed": seed, "device": device, "progress": progress}
+options["recipe"] = fb.Recipe(steps=250, rate=0.005, patience=99, validation_snippets=400)
+runs = {
+    "From scratch": fb.train(data, "goal", **options),
+    "Fine-tuned from random masks": fb.train(data, "goal", init=model, **options),
+}
+curves = {
+    name: run.history[["training", "validation"]].assign(**{"Bayes floor": floors["goal"]})
+    for name, run in runs.items()
+}
+show(plots.lines(curves, "step", "goal loss, nats"), "fine-tuning", live=True)
+
+# %% [markdown]
+# ```{glue:figure} fine-tuning
+# :alt: Two panels of training and validation loss. From scratch both start high. The fine-tuned run starts near the floor. In both, training loss falls below validation loss.
+# :figwidth: 100%
+#
+# The goal task, with early stopping turned off.
+# ```
+#
+# A training loss under the Bayes floor can only mean that the model is memorising its 500
+# trajectories. That, and not speed, is what limits every model on this data. [The
+# sweep](06_sweep.ipynb) settles which way of training ends up best.
+#
+# ## Speed
+#
+# The default recipe departs from the authors' in ways that were kept because they measured faster:
+#
+# - **Muon** {cite:p}`jordan2024muon` for the matrices, at a far higher learning rate;
+# - a **moving average of the weights** in place of a schedule, so that a run can stop at any point;
+# - **weight decay in place of dropout**, which spends much of a step drawing random numbers;
+# - a narrower, pre-norm network with the bias by offset, laid out time first so that splitting the
+#   heads copies nothing.
+#
+# `make bench` races it against the authors' model and recipe, on torch's stock layers with our
+# masks, on one thread and the same fresh 500 trajectories. Time spent scoring is left out of the
+# race. A step's GFLOP/s counts its matrix products over its whole time, batch assembly included.
+
+# %% tags=["remove-input"]
+bench = results.read("training", CHECKOUT / "benchmarks" / "results").set_index("measure").value
+bench.map(lambda value: f"{value:,.0f}" if value >= 100 else f"{value:.3g}").to_frame()
+
+# %% tags=["remove-cell"]
+quote(speed_up=f"{bench['speed-up']:.0f}")
+
+# %% [markdown]
+# The default recipe reaches a mean excess of 0.30 about {glue:text}`speed_up` times sooner. "Whole
+# run" is `fb.train(data)` with every default. No compiler is needed.
+#
+# Training and loading take `device="cuda"`. That path has **not been measured or run** for this
+# book, which was made without a GPU. Its test runs wherever torch finds one.
+#
+# ## Summary
+#
+# - The network is a small bidirectional transformer over stacked timesteps.
+# - One run on random masks brings all eight tasks near their floors.
+# - With 500 trajectories, overfitting is the limit.
+#
+# ## Exercises
+#
+# **1.** Save your model and load it again. What does the file remember about the run?
+
+# %% tags=["hide-cell"]
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+with TemporaryDirectory() as folder:
+    model.save(Path(folder) / "my-model")
+    again = fb.load(Path(folder) / "my-model")
+list(again.about), list(again.history.columns)
+
+# %% [markdown]
+# **2.** The goal model that was trained from scratch has seen one kind of mask. How does it do on
+# the other tasks?
+
+# %% tags=["hide-cell", "nbval-ignore-output"]
+# It can still clone, but nothing has ever trained its predictions of states.
+fb.excess(runs["From scratch"], exact, test, snippets=300).round(2)

@@ -1,0 +1,209 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Planning with a learned model
+#
+# The paper and the note ask one question: what is P(actions | outcome)? The note's methods search
+# afresh each time. FlexiBiT has paid in advance, by training. This chapter sets the two against
+# each other, and then joins them.
+
+# %% tags=["parameters"]
+seed = 0
+proposals = 2000
+
+# %%
+import math
+
+import pandas as pd
+
+import flexibit as fb
+from flexibit import plots
+from flexibit.book import quote, show
+from flexibit.experiments import results
+from flexibit.planning import ListWorld, TableWorld, plan
+
+# %% [markdown]
+# ## One query, four ways
+#
+# `TableWorld` turns DoorKey into a world to plan in, with the teacher as the prior over moves.
+# Planning to reach a state at the last step is then exactly the paper's goal query.
+
+# %%
+start, goal = {"agent": (2, 4), "key": (1, 3)}, {"agent": (4, 2), "key": (4, 2)}
+plan(TableWorld(fb.DoorKey(), start), goal, "exact")
+
+# %% [markdown]
+# Each method gives a distribution for each of the nine actions. We measure its total variation from
+# the exact one, averaged over the nine, and the processor time that it took. FlexiBiT can answer in
+# one forward pass, or sample rollouts and keep those that reach the goal. A run that finds no plan
+# counts as distance 1.
+
+# %% tags=["remove-output"]
+runs = results.read("goal-query").replace({"mcmc": "MCMC", "smc": "SMC"})
+runs["name"] = runs.method.where(runs.model == "none", runs.model)
+points = runs.groupby(["name", "method", "budget"], sort=False).agg(
+    seconds=("seconds", "median"), distance=("distance", "mean")
+)
+curves = points.reset_index().pivot_table("distance", "seconds", "name", sort=False).sort_index()
+figure = plots.lines(curves, "seconds", "distance from the exact posterior", log="xy", height=3.8)
+show(figure, "goal-query")
+
+# %% tags=["remove-cell"]
+one_pass = points.xs("one pass", level="method").droplevel("budget")
+sweep = results.read("sweep-500")
+training = sweep[(sweep.regime == "random") & (sweep.seed == 0)].training_s.iloc[0]
+quote(
+    one_pass_plain=f"{one_pass.distance['doorkey']:.2f}",
+    one_pass_best=f"{one_pass.distance['doorkey-best']:.2f}",
+    one_pass_ms=f"{1000 * one_pass.seconds['doorkey']:.1f}",
+    plain_training=f"{training:.0f}",
+)
+
+# %% [markdown]
+# ```{glue:figure} goal-query
+# :alt: Error against time on log axes. Rejection and SMC fall steadily, MCMC stays high, and the two networks start far to the left and level off.
+# :figwidth: 100%
+#
+# Ten seeds for each budget. The leftmost point of each network is its single pass, and the others
+# are rollouts. `doorkey-best` is the model of the [next chapter](09_audit.ipynb).
+# ```
+#
+# One pass takes {glue:text}`one_pass_ms` ms and lands {glue:text}`one_pass_plain` from the truth,
+# or {glue:text}`one_pass_best` for the better model. No search is that close that soon. But more
+# time does little for a network, since its error is bias, while rejection and SMC go on improving.
+# MCMC, at the note's weight, hardly mixes.
+#
+# The comparison is not even in other ways. The searches were handed the true world and teacher. The
+# plain network had 500 trajectories, and {glue:text}`plain_training` seconds of training that the
+# plot leaves out.
+#
+# ## The network as a proposal
+#
+# We can have both speed and correctness. Let the network *propose* plans from a distribution $q$,
+# and give each one the **importance weight**
+#
+# $$w(\text{plan}) = \frac{p(\text{plan}) \; [\text{it hits the target}]}{q(\text{plan} \mid \text{target})},$$
+#
+# where $p$ is the prior. The mean weight estimates the evidence without bias however poor $q$ is,
+# so long as it rules no plan out. To make sure of that, 2% of each guess is left to the prior. This
+# is inference compilation {cite:p}`le2017inference`, with a masked model as the compiler.
+#
+# The list-world model is the same `fb.Model` class, trained on the `goal` task. Its data are random
+# plans of up to seven moves. Each place in the list is a factor, and a plan says `stop` from its
+# last move on, so the network also chooses the length. Most random plans end in a very short list,
+# so those are thinned out, which leaves P(moves | outcome) unchanged.
+#
+# Sixty lists of four symbols, `abcd` among them, were **held out**: no training plan ends on one,
+# or even passes through it.
+
+# %%
+world, proposer = ListWorld(), fb.load("listworld")
+learned = plan(world, "abcd", "importance", proposal=proposer, samples=proposals, seed=seed)
+learned
+
+# %% tags=["remove-output"]
+posteriors = {
+    "weighted proposals": learned,
+    "SMC, as many particles": plan(world, "abcd", "smc", samples=proposals, seed=seed),
+    "exact": plan(world, "abcd", "exact"),
+}
+lengths = pd.DataFrame({name: each.lengths for name, each in posteriors.items()})
+show(plots.bars(lengths, "moves in the plan", "posterior probability", height=2.7), "proposal")
+
+# %% tags=["remove-cell"]
+trials = results.read("list-world")
+four = trials[trials.length == 4]
+scaling = results.read("scaling")
+rejection = scaling[(scaling.method == "rejection") & (scaling.solved == 0)].seconds.median() / 1e6
+rejection /= math.exp(world.log_evidence(4))
+per_sample = four.seconds.mean() / four.effective_share.mean()
+quote(
+    exact_evidence=f"{posteriors['exact'].evidence:.4g}",
+    held_out_hits=f"{four.hit_rate.mean():.0%}",
+    held_out_worst=f"{four.hit_rate.min():.0%}",
+    held_out_ratio=f"{four.evidence_ratio.mean():.3f} ± {four.evidence_ratio.sem():.3f}",
+    rejection_tries=f"{1 / posteriors['exact'].evidence:,.0f}",
+    proposer_training=f"{four.training_s.iloc[0]:.0f}",
+    proposer_ms=f"{1000 * per_sample:.1f}",
+    rejection_ms=f"{1000 * rejection:.0f}",
+    break_even=f"{round(four.training_s.iloc[0] / (rejection - per_sample), -2):,.0f}",
+)
+
+# %% [markdown]
+# ```{glue:figure} proposal
+# :alt: Grouped bars for plan lengths four to seven. The weighted proposals match the exact bars closely and SMC less so.
+# :figwidth: 100%
+#
+# The posterior over plan length for `abcd`, whose exact evidence is {glue:text}`exact_evidence`.
+# ```
+#
+# Over all sixty held-out targets, {glue:text}`held_out_hits` of proposals hit, and
+# {glue:text}`held_out_worst` on the worst of them. Rejection needs {glue:text}`rejection_tries`
+# tries for one hit. The estimated evidence averages {glue:text}`held_out_ratio` times the exact
+# value (mean and standard error over targets).
+#
+# ## Where it stops helping
+
+# %% tags=["remove-output"]
+by_length = trials.groupby("length")
+panels = {
+    "Proposals": by_length[["hit_rate", "effective_share"]]
+    .mean()
+    .set_axis(["hits", "effective samples"], axis=1),
+    "Evidence": by_length.evidence_ratio.median().to_frame("estimate").assign(exact=1),
+}
+labels = ["share of proposals", "estimate / exact, median"]
+show(plots.lines(panels, "symbols in the target", labels), "proposal-limits")
+
+# %% [markdown]
+# ```{glue:figure} proposal-limits
+# :alt: The hit rate peaks at four symbols and falls beyond. The evidence ratio is one up to four symbols and then drops.
+# :figwidth: 100%
+#
+# 500 proposals for each target. Only at four symbols were the targets held out.
+# ```
+#
+# Past four symbols it often still hits, but its evidence falls well short. Those targets allow
+# plans of more than seven moves, which the network has never seen and almost never proposes. Past
+# seven symbols it cannot even be shown the target, and `plan` says so. Below four it wastes
+# proposals on plans that are too long for the prior. SMC has none of these limits, and needs no
+# training.
+#
+# Training is the other cost. Making the data and training took {glue:text}`proposer_training`
+# processor seconds. After that an effective sample costs {glue:text}`proposer_ms` ms, against
+# {glue:text}`rejection_ms` ms by rejection, so the network has paid for itself after about
+# {glue:text}`break_even` samples. Against dynamic programming, on targets this small, it never
+# does.
+#
+# ## Summary
+#
+# - A trained model answers at once, with a bias that more time does not remove. Search starts
+#   slowly and converges.
+# - As an importance-weighted proposal, the model gets its speed and keeps the right answer.
+# - That holds for questions like those it was trained on, and only pays if you have many.
+#
+# ## Exercises
+#
+# **1.** How much of the exact posterior over *whole plans* does each sampler get right?
+
+# %% tags=["hide-cell"]
+truth = posteriors["exact"]
+for name in "weighted proposals", "SMC, as many particles":
+    found = posteriors[name].probabilities
+    overlap = sum(min(p, truth.probability(moves)) for moves, p in found.items())
+    print(f"{name}: {len(found)} of {len(truth.probabilities)} plans, overlap {overlap:.0%}")
+
+# %% [markdown]
+# **2.** If long plans are the trouble at five symbols, then allowing at most seven moves should
+# mend the evidence. Does it?
+
+# %% tags=["hide-cell"]
+options = {"target": "edcba", "lengths": range(8)}
+guess = plan(world, method="importance", proposal=proposer, seed=seed, **options)
+print(f"estimate / exact: {guess.evidence / plan(world, method='exact', **options).evidence:.2f}")

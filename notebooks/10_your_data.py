@@ -1,0 +1,311 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Bring your own data
+#
+# Nothing in the model, the masks or the queries knows about DoorKey. Once your episodes are
+# `fb.Trajectories`, every earlier chapter applies to them.
+#
+# | You have | Use |
+# | --- | --- |
+# | a Gymnasium environment and a policy | `fb.Trajectories.from_env(env, policy, episodes)` |
+# | a Minari dataset | `fb.Trajectories.from_minari(dataset)` |
+# | a table with one row per step | `fb.Trajectories.from_frame(df, episode=, time=, states=, action=)` |
+# | arrays | `fb.Trajectories.from_arrays(states, actions, rewards)` |
+#
+# This chapter works through three cases, training a model for each in a few seconds. [Limits and
+# formats](../book/limits.md) has the fine print.
+
+# %% tags=["parameters"]
+seed = 0
+steps = 600
+progress = False
+
+# %%
+import os
+import warnings
+from importlib.util import find_spec
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
+
+import gymnasium
+import numpy as np
+import pandas as pd
+
+import flexibit as fb
+from flexibit import plots
+from flexibit.book import CHECKOUT, quote, show
+
+# Annealing suits data that are too plentiful to memorise in so few steps.
+options = {
+    "recipe": fb.Recipe(steps=steps, anneal=True, decay=0.03),
+    "seed": seed,
+    "progress": progress,
+}
+
+# %% [markdown]
+# ## A slippery lake: the model expects luck
+#
+# On Gymnasium's FrozenLake {cite:p}`towers2024gymnasium` the agent crosses 4 × 4 cells from cell 0
+# to the goal at 15, and a hole ends the episode. The ice is slippery, so a move goes as intended
+# only one time in three. The environment publishes its transition table, which gives us `fb.Exact`
+# for any policy. An episode that has ended stays where it is until the horizon.
+
+# %%
+lake = gymnasium.make("FrozenLake-v1")
+LEFT, DOWN, RIGHT, UP = range(4)
+habit = [
+    DOWN,
+    RIGHT,
+    DOWN,
+    LEFT,
+    LEFT,
+    LEFT,
+    RIGHT,
+    LEFT,
+    UP,
+    DOWN,
+    DOWN,
+    LEFT,
+    LEFT,
+    RIGHT,
+    DOWN,
+    LEFT,
+]
+tables = fb.Tables.from_env(lake, policy=0.9 * np.eye(4)[habit] + 0.025, horizon=16)
+
+crossings = tables.sample(20_000, seed=seed)
+skaters = {"FlexiBiT": fb.train(crossings, context=16, **options), "exact": fb.Exact(tables)}
+
+# %% [markdown]
+# Only a crossing pays, so asking for a return of 1 is asking for success. We look at what each
+# predictor then expects of the ice, and at what happens when it acts.
+
+
+# %% tags=["remove-output"]
+def lands(predictor, wanted):
+    query = fb.Query(obs={8: 10}, action={8: DOWN}, return_to_go=wanted)
+    return fb.marginals(predictor, query)["obs"][9, [9, 11, 14]]
+
+
+outcomes = ["slips left", "slips into\nthe hole", "goes down"]
+panels = {
+    title: pd.DataFrame({name: lands(each, wanted) for name, each in skaters.items()}, outcomes)
+    for title, wanted in [("Told nothing more", None), ("Told that it succeeds", 1)]
+}
+show(plots.bars(panels, "after moving down from cell 10", "probability"), "lake", live=True)
+
+# %% [markdown]
+# ```{glue:figure} lake
+# :alt: Told nothing, three outcomes are about equally likely. Told that it succeeds, the hole drops to zero and going down rises to three quarters.
+# :figwidth: 100%
+#
+# What each predictor expects of one risky step, at $t = 8$.
+# ```
+
+# %% tags=["nbval-ignore-output"]
+success = fb.Query(return_to_go=1)
+crossed = {
+    name: fb.rollout(each, lake, success, n=1000, steps=16, greedy=False, seed=seed).met.mean()
+    for name, each in skaters.items()
+}
+crossed = pd.Series({"the teacher": crossings.returns.mean(), **crossed})
+crossed.map("{:.1%}".format).to_frame("really crosses").T
+
+# %% tags=["remove-cell"]
+assert crossed["FlexiBiT"] < 0.15 and crossed["exact"] < 0.15, "the text below would be wrong"
+
+# %% [markdown]
+# Told that it succeeds, the model believes that the ice will be kind. Then it acts, on real ice,
+# and crosses hardly more often than its teacher.
+#
+# This is no fault of training, since exact inference does the same. Conditioning asks what happened
+# in the episodes that succeeded, and mostly they were lucky {cite:p}`paster2022luck`. It does not
+# ask which actions *cause* success. In DoorKey the two are the same, because the agent's choices
+# are the only randomness. In a random world, read a conditioned answer as a story and not as a
+# plan.
+#
+# ## A continuous task: asking for more
+#
+# In MountainCarContinuous a weak car must rock itself up a hill. It earns 100 at the top, less the
+# fuel that it burned. Our scripted driver pushes the way the car is moving, with a hand that is
+# steady in some episodes and shaky in others.
+
+# %%
+car = gymnasium.make("MountainCarContinuous-v0")
+rng, shake = np.random.default_rng(seed), 0.0
+
+
+def driver(observation):
+    global shake
+    position, velocity = observation
+    if velocity == 0 and position > -1:  # at rest in the valley: a new episode
+        shake = rng.uniform(0.05, 1)
+    return np.clip([0.45 * np.tanh(velocity / 0.003) + rng.normal(0, shake)], -1, 1)
+
+
+drives = fb.Trajectories.from_env(car, driver, episodes=300, seed=seed)
+drives
+
+# %% [markdown]
+# Offline datasets often come in Minari's format. If Minari is installed, we store these episodes as
+# a local dataset, and train on what we read back.
+
+
+# %%
+def as_buffer(rows):
+    ends = [False] * (len(rows) - 2) + [True]
+    return minari.data_collector.EpisodeBuffer(
+        observations=rows[["obs_0", "obs_1"]].to_numpy(np.float32),
+        actions=rows[["action"]].to_numpy(np.float32)[:-1],
+        rewards=rows.reward.tolist()[:-1],
+        terminations=ends,
+        truncations=[False] * len(ends),
+    )
+
+
+if find_spec("minari"):
+    import minari
+
+    with (
+        TemporaryDirectory() as folder,
+        patch.dict(os.environ, MINARI_DATASETS_PATH=folder),
+        warnings.catch_warnings(action="ignore"),  # Minari would like an author and a description
+    ):
+        buffers = [as_buffer(rows) for _, rows in drives.to_frame().groupby("episode")]
+        minari.create_dataset_from_buffers("shaky-driver-v0", buffers, env=car)
+        drives = fb.Trajectories.from_minari("shaky-driver-v0")
+
+# %% [markdown]
+# Position, velocity and push are continuous, so the model predicts a normal distribution for each,
+# in your units. Episodes are far longer than the context, so a rollout slides its window along and
+# takes the reward so far off the return. We keep the context short on purpose: a long history would
+# give away the driver's shakiness, and the model would have no need to heed the return.
+
+# %% tags=["remove-output"]
+pilot = fb.train(drives, fb.masks.mixture("bc", "reward"), context=3, **options)
+
+asked = [88, 91, 94, 97]
+queries = [fb.Query(), *(fb.Query(return_to_go=wanted) for wanted in asked)]
+found = fb.rollout(pilot, car, queries, n=40, greedy=False, seed=seed + 1)
+cloned, *achieved = found.returns.reshape(len(queries), -1).mean(1)
+
+table = pd.DataFrame({"asked for a return": achieved, "cloned": cloned}, asked)
+table["teacher"] = drives.returns.mean()
+show(plots.lines(table, "return asked for", "mean return achieved"), "car", live=True)
+
+# %% tags=["remove-cell", "nbval-ignore-output"]
+quote(
+    car_teacher=f"{drives.returns.mean():.1f}",
+    car_cloned=f"{cloned:.1f}",
+    car_low=f"{achieved[0]:.1f}",
+    car_high=f"{achieved[-1]:.1f}",
+)
+
+# %% tags=["remove-cell"]
+assert abs(cloned / drives.returns.mean() - 1) < 0.1, "the clone is not within 10% of its teacher"
+assert achieved[-1] > achieved[1] > achieved[0], "asking for more does not get more"
+
+# %% [markdown]
+# ```{glue:figure} car
+# :alt: Achieved return rises with the return asked for, crossing two flat lines for the clone and the teacher.
+# :figwidth: 100%
+#
+# Means over 40 sampled rollouts each. The flat lines are the clone, asked for nothing, and the
+# teacher.
+# ```
+#
+# The clone averages {glue:text}`car_cloned` against its teacher's {glue:text}`car_teacher`. Asking
+# for more gets more, from {glue:text}`car_low` up to {glue:text}`car_high`, though by less than was
+# asked. A car that never reached the top would score below zero.
+#
+# ## A log in a CSV file: what happened in between?
+#
+# The last case has no environment and no rewards. It is a help-desk log with a row for each ticket
+# on each day, simulated by `notebooks/data/make_tickets.py`. Tickets last different numbers of
+# days, and the last row of each has no action.
+
+# %%
+log = pd.read_csv(CHECKOUT / "notebooks" / "data" / "tickets.csv")
+log.head(4)
+
+# %% [markdown]
+# Suppose that a ticket was new on day 0, and that on day 5 engineering had resolved it. What
+# probably happened? This is the whole program:
+
+# %% tags=["remove-output"]
+tickets = fb.Trajectories.from_frame(
+    log, episode="ticket", time="day", states=["status", "team"], action="step"
+)
+known, unseen = tickets.split(0.2, seed=seed)
+clerk = fb.train(known, context=12, **options)
+
+query = fb.Query(status={0: "new", 5: "resolved"}, team={0: "front line", 5: "engineering"})
+story = {name: belief[:6] for name, belief in fb.marginals(clerk, query).items()}
+show(plots.beliefs(clerk.schema, story), "tickets", live=True)
+
+# %% [markdown]
+# ```{glue:figure} tickets
+# :alt: Three heatmaps of status, team and step by day. The dark cells run from new through open and in review to resolved, and the team changes on day two or three.
+# :figwidth: 100%
+#
+# The marginals of days 0 to 5, given the two ends.
+# ```
+#
+# The ticket was triaged, escalated within a day or two, and in review on day 4. To measure such
+# answers, we show the model only the first and last state of each held-out ticket, and let it guess
+# the status on the days between.
+
+
+# %% tags=["nbval-ignore-output"]
+def between(g):
+    ends = (g.t == 0) | (g.t == g.end)
+    return fb.Mask(shown=g.state & ends, target=g.state & ~ends)
+
+
+batch = unseen.snippets(12)
+mask = fb.masks.draw(between, unseen.schema, batch, rng)
+hidden, real = mask.target[:, :, 0], batch.tokens[:, :, 0]
+guesses = {
+    "FlexiBiT": clerk.predict(batch.show(mask))["status"].argmax(-1),
+    "that day's commonest status": pd.DataFrame(known.snippets(12).tokens[:, :, 0])
+    .mode()
+    .to_numpy()[0],
+}
+right = pd.Series({name: (guess == real)[hidden].mean() for name, guess in guesses.items()})
+right.map("{:.0%}".format).to_frame("days guessed right")
+
+# %% tags=["remove-cell"]
+assert right.iloc[0] > right.iloc[1] + 0.1, "the model has not learned from the ends"
+
+# %% [markdown]
+# ## Summary
+#
+# - Environments, datasets and tables all become `fb.Trajectories`, and the rest is unchanged.
+# - Factors may be labels or numbers, and episodes any length.
+# - Where the world is random, conditioning on success expects luck.
+#
+# ## Exercises
+#
+# **1.** Marginals are not a story. Draw three whole ones for the ticket above.
+
+# %% tags=["hide-cell", "nbval-ignore-output"]
+stories = fb.sample(clerk, query, n=3, seed=seed).to_frame()
+stories[stories.t < 5].pivot(index="episode", columns="t", values="step")
+
+# %% [markdown]
+# **2.** Delete a row from the middle of a ticket. What does `from_frame` say?
+
+# %% tags=["hide-cell"]
+try:
+    fb.Trajectories.from_frame(
+        log.drop(index=1), episode="ticket", time="day", states="status", action="step"
+    )
+except ValueError as error:
+    print(error)

@@ -1,0 +1,80 @@
+"""What a figure plots and how it looks, in a form that can be stored and compared."""
+
+import io
+import re
+
+import numpy as np
+from matplotlib.collections import LineCollection
+from matplotlib.patches import Rectangle
+from PIL import Image
+
+THUMBNAIL = 240
+NUMBER = re.compile(r"\d[\d,]*\.?\d*")
+
+
+def _numbers(values):
+    flat = np.ma.filled(np.ma.asarray(values, float), np.nan).ravel()
+    return [float(f"{value:.4g}") if np.isfinite(value) else None for value in flat]
+
+
+def data_of(figure):
+    """For each panel, its words and its series of numbers."""
+    panels = []
+    for ax in figure.axes:
+        boxes = [patch for patch in ax.patches if isinstance(patch, Rectangle)]
+        series = {
+            "widths": [b.get_width() for b in boxes],
+            "heights": [b.get_height() for b in boxes],
+        }
+        for i, line in enumerate(ax.lines):
+            series |= {f"line {i} x": line.get_xdata(), f"line {i} y": line.get_ydata()}
+        for i, each in enumerate([*ax.images, *ax.collections]):
+            if ax.get_label() == "<colorbar>":
+                series["range"] = [*ax.get_xlim(), *ax.get_ylim()]
+            elif each.get_array() is not None:
+                series[f"shades {i}"] = each.get_array()
+            elif isinstance(each, LineCollection):
+                series[f"segments {i}"] = np.array(each.get_segments())[..., 0]
+            else:
+                series |= {f"points {i} {a}": each.get_offsets()[:, j] for j, a in enumerate("xy")}
+        words = "|".join([ax.get_title(), ax.get_xlabel(), ax.get_ylabel()])
+        words += "".join(f"|{text.get_text()}" for text in ax.texts)
+        # Numbers in labels may round the other way elsewhere, so they are compared as numbers.
+        series["labels"] = [float(each.replace(",", "")) for each in NUMBER.findall(words)]
+        series = {name: _numbers(values) for name, values in series.items() if len(values)}
+        panels.append({"words": NUMBER.sub("#", words), **series})
+    legends = [text.get_text() for legend in figure.legends for text in legend.get_texts()]
+    return [*panels, {"words": "|".join(legends)}]
+
+
+def picture_of(figure):
+    png = io.BytesIO()
+    figure.savefig(png, format="png")
+    picture = Image.open(png).convert("RGB")
+    return picture.resize((THUMBNAIL, THUMBNAIL * picture.height // picture.width), Image.BOX)
+
+
+def data_differences(found, expected, live=False):
+    """Values may be off by 1%. After live training, by 15% and a fifth of the series' largest."""
+    if len(found) != len(expected):
+        return [f"{len(found) - 1} panels, not {len(expected) - 1}"]
+    differences = []
+    for i, (panel, wanted) in enumerate(zip(found, expected, strict=True)):
+        if panel.keys() != wanted.keys() or panel["words"] != wanted["words"]:
+            differences.append(f"panel {i} has other labels or series: {panel['words']}")
+            continue
+        for name in panel.keys() - {"words"}:
+            new, old = np.array(panel[name], float), np.array(wanted[name], float)
+            share, slack = (0.03, 1.1e-3) if name == "labels" else (0.01, 1e-4)
+            if live:
+                share, slack = 0.15, 0.2 * np.abs(np.nan_to_num(old)).max()
+            if new.shape != old.shape or not np.allclose(new, old, share, slack, equal_nan=True):
+                differences.append(f"panel {i} ({panel['words'][:40]}): {name} changed")
+    return differences
+
+
+def picture_differences(found, expected, live=False):
+    if found.size != expected.size:
+        return [f"the picture is {found.size}, not {expected.size}"]
+    gap = np.abs(np.asarray(found, float) - np.asarray(expected.convert("RGB"), float)).mean()
+    return [f"the picture is off by {gap:.1f} levels of 255"] if gap > (9 if live else 2.5) else []

@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+
+import flexibit as fb
+from flexibit import paper
+
+START = {"agent": {0: (2, 4)}, "key": {0: (1, 3)}}
+
+
+def test_marginals_are_distributions_and_shown_tokens_are_certain(model, exact):
+    query = fb.Query(**START, action={4: "right"}, return_to_go=7)
+    for predictor in model, exact:
+        found = fb.marginals(predictor, query)
+        assert [each.shape for each in found.values()] == [(10, 16), (10, 16), (10, 4)]
+        assert all(np.allclose(each.sum(1), 1) for each in found.values())
+        assert found["agent"][0, 7] == found["action"][4, 0] == 1
+
+
+@pytest.mark.parametrize(
+    ("pins", "quoted"),
+    [
+        ({"door": {0: 1}}, "'door'"),
+        ({"agent": {0: (5, 1)}}, r"\(5, 1\)"),
+        ({"action": {10: "up"}}, "Timestep 10"),
+        ({"action": {-1: "up"}}, "Timestep -1"),
+        ({"action": {0: "jump"}}, "'jump'"),
+        ({"action": "up"}, "dict"),
+        ({"return_to_go": 99}, "99"),
+        ({"return_to_go": float("nan")}, "nan"),
+    ],
+)
+def test_bad_queries_are_quoted(model, exact, world, pins, quoted):
+    for predictor in model, exact:
+        for ask in fb.marginals, fb.sample, lambda p, q: fb.rollout(p, world, q):
+            with pytest.raises(ValueError, match=quoted):
+                ask(predictor, fb.Query(**pins))
+
+
+def test_every_return_of_the_world_is_accepted(model, exact, world):
+    queries = [fb.Query(return_to_go=value) for value in range(-4, 10)]
+    assert len(fb.rollout(model, world, queries)) == 14
+    assert fb.sample(exact, queries, world=world).returns.tolist() == list(range(-4, 10))
+
+
+def test_a_state_in_part_is_refused_or_answered_well(model, best, exact):
+    query = fb.Query(agent={6: (2, 3)})
+    with pytest.raises(ValueError, match="timestep 6 is missing 'key'"):
+        fb.marginals(model, query)
+    assert np.abs(fb.marginals(best, query)["key"] - fb.marginals(exact, query)["key"]).max() < 0.1
+
+
+@pytest.mark.parametrize("kind", ["goal", "return", "waypoints", "backward"])
+def test_exact_meets_every_query_that_can_be_met(exact, world, data, kind):
+    found, met = paper.answer(exact, world, kind, paper.held_out_queries(data)[kind])
+    assert met.all()
+    assert world.tables.replay(found)[0].all()
+    if kind == "return":
+        assert found.returns.tolist() == data.returns.tolist()
+    else:
+        assert found["agent"][:, 9].tolist() == data["agent"][:, 9].tolist()
+
+
+def test_a_rollout_reports_its_misses(model, world, data):
+    found = fb.rollout(model, world, fb.queries_from(data, [0], returns=True), greedy=False)
+    assert found.met.tolist() == (found.returns == data.returns).tolist()
+    assert 0 < found.met.mean() < 1
+
+
+def test_an_impossible_goal_is_never_met(model, exact, world):
+    query = fb.Query(agent={0: (2, 4), 3: (4, 4)}, key={0: (1, 3), 3: (4, 4)})
+    for search in fb.rollout, fb.beam_search:
+        assert not search(model, world, query).met.any()
+        with pytest.raises(fb.ImpossibleEvidence):
+            search(exact, world, query)
+
+
+def test_redraws_mend_backward_steps_and_are_bounded(model, world):
+    last = paper.FIGURE_3["backward"]
+    none, some = (fb.backward(model, world, last, n=200, redraws=r) for r in (0, 20))
+    assert none.met.tolist() == world.tables.replay(none)[0].tolist()
+    assert none.met.mean() < some.met.mean()
+    in_the_wall = fb.Query(agent={9: (3, 3)}, key={9: (3, 3)})
+    assert not fb.backward(model, world, in_the_wall, redraws=3).met.any()
+
+
+def test_beam_search_rescues_what_greedy_misses(model, world, data):
+    queries = fb.queries_from(data, [0], returns=True)
+    missed = np.flatnonzero(~fb.rollout(model, world, queries).met)[:20]
+    found = [fb.beam_search(model, world, queries[row], width=32) for row in missed]
+    assert np.mean([each.returns[0] for each in found] == data.returns[missed]) > 0.7

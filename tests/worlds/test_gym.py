@@ -1,0 +1,112 @@
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium import spaces
+from reference import TINY
+
+import flexibit as fb
+
+
+class Counter(gymnasium.Env):
+    """Every kind of space. It shows the time and the last action, and ends after 2 to 14 steps."""
+
+    observation_space = spaces.Dict(
+        clock=spaces.Box(0, 99, (1,)),
+        last=spaces.Discrete(3, start=-1),
+        parts=spaces.Tuple([spaces.MultiDiscrete([2, 3]), spaces.Box(0, 1e6, (2,))]),
+    )
+    action_space = spaces.Tuple([spaces.Discrete(3, start=-1), spaces.Box(-0.01, 0.01, (1,))])
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t, self.end = 0, self.np_random.integers(2, 15)
+        return self.observe(0), {}
+
+    def observe(self, last):
+        parts = np.array([self.t % 2, self.t % 3]), np.float32([5000 + self.t, self.end])
+        return {"clock": np.float32([self.t]), "last": last, "parts": parts}
+
+    def step(self, action):
+        assert self.t < self.end and self.action_space.contains(action)
+        self.t += 1
+        over = self.t == self.end
+        return self.observe(action[0]), 1.0, over and self.end % 2, over and not self.end % 2, {}
+
+
+@pytest.fixture(scope="module")
+def recorded():
+    return fb.Trajectories.from_env(Counter(), episodes=30)
+
+
+def test_actions_stay_beside_their_states_and_the_final_state_is_kept(recorded):
+    for _, rows in recorded.to_frame().groupby("episode"):
+        assert rows.clock.tolist() == list(range(int(rows.parts_1_1.iloc[0]) + 1))
+        assert rows["last"].tolist()[1:] == rows.action_0.tolist()[:-1]
+        assert rows[["action_0", "action_1", "reward"]].iloc[-1].isna().all()
+
+
+def test_rollouts_stop_when_told_and_stay_in_the_action_space(recorded):
+    model = fb.train(recorded, context=4, recipe=TINY, progress=False)
+    found = fb.rollout(model, Counter(), n=30, greedy=False, steps=50)
+    assert found.lengths.tolist() == recorded.lengths.tolist()  # the same seed, the same starts
+    assert found.returns.tolist() == (found.lengths - 1).tolist()
+    assert np.nanmax(np.abs(found["action_1"])) == pytest.approx(0.01)
+
+
+def test_a_long_rollout_slides_its_window_and_updates_the_return(recorded):
+    model, asked = fb.train(recorded, context=4, recipe=TINY, progress=False), []
+    predict = model.predict
+    model.predict = lambda evidence: asked.append(evidence) or predict(evidence)
+    found = fb.rollout(model, Counter(), fb.Query(return_to_go=20), steps=50)
+    starts = [max(t - 3, 0) for t in range(found.lengths[0] - 1)]
+    assert starts[-1] > 0
+    assert [each.timestep[0] for each in asked] == starts
+    assert [each.tokens[0, 0, 0] for each in asked] == starts
+    assert [each.return_to_go[0] for each in asked] == [20 - start for start in starts]
+
+
+def test_minari_gives_what_was_put_in(tmp_path, monkeypatch):
+    minari = pytest.importorskip("minari")
+    from minari.data_collector import EpisodeBuffer
+
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    env = gymnasium.make("CartPole-v1")
+    data, buffers = fb.Trajectories.from_env(env, episodes=4), []
+    for _, rows in data.to_frame().groupby("episode"):
+        ends = [False] * (len(rows) - 2) + [True]
+        buffers.append(
+            EpisodeBuffer(
+                observations=rows.filter(like="obs").to_numpy(np.float32),
+                actions=rows.action[:-1].to_numpy(int),
+                rewards=rows.reward[:-1].tolist(),
+                terminations=ends,
+                truncations=[False] * len(ends),
+            )
+        )
+    with pytest.warns(UserWarning):  # of the missing author and description
+        dataset = minari.create_dataset_from_buffers("cart-v0", buffers, env=env)
+    for source in dataset, "cart-v0":
+        assert fb.Trajectories.from_minari(source).to_frame().equals(data.to_frame())
+
+
+@pytest.mark.parametrize(
+    ("space", "reason"),
+    [
+        (spaces.Box(0, 255, (84, 84, 3), np.uint8), "Images are not supported"),
+        (spaces.Discrete(10**9), "limit is 1,000"),
+        (spaces.Text(5), "Text space"),
+    ],
+)
+def test_unusable_observations_are_refused(space, reason):
+    env = Counter()
+    env.observation_space = space
+    with pytest.raises(ValueError, match=reason):
+        fb.Trajectories.from_env(env)
+
+
+def test_tables_from_frozen_lake_agree_with_the_environment():
+    env = gymnasium.make("FrozenLake-v1")
+    exact = fb.Exact(fb.Tables.from_env(env, np.full((16, 4), 0.25), horizon=7))
+    played = fb.Trajectories.from_env(env, episodes=3000, max_steps=6)
+    ends = played["obs"][np.arange(3000), played.lengths - 1]
+    assert np.abs(fb.marginals(exact)["obs"][6] - np.eye(16)[ends].mean(0)).max() < 0.025
