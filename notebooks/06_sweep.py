@@ -1,0 +1,203 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Which claims hold?
+#
+# Is one model for every task worse than a model for each? The paper's Figure 6 trains twelve ways,
+# scores each on all eight tasks, and argues four hypotheses from the result. This chapter repeats
+# the experiment, adds error bars, and gives each claim a verdict.
+
+# %% tags=["parameters"]
+folder = None  # or where your own `flexibit reproduce` wrote its results
+
+# %%
+import pandas as pd
+
+from flexibit import paper, plots
+from flexibit.book import quote, show
+from flexibit.experiments import results, verdicts
+from flexibit.experiments.published import PUBLISHED
+
+
+def read(name):
+    return results.read(name, folder or results.SHIPPED)
+
+
+sweeps = {size: read(f"sweep-{size}") for size in (50, 500, 1000)}
+sweep = sweeps[500]
+
+# %% tags=["remove-cell"]
+tuning = pd.concat([read("tuning"), read("fine-tuning")])
+loss, excess = verdicts.figure6(sweep, "loss"), verdicts.figure6(sweep, "excess")
+quote(
+    sweep_runs=f"{sweep.key.nunique()}",
+    sweep_error=f"{max(verdicts.on_task(each).error.max() for each in sweeps.values()):.4f}",
+    forward_ratio=f"{loss.forward['random'] / loss.forward.min():,.0f}",
+    forward_random=f"{excess.forward['random']:.3f}",
+    past_ratio=f"{loss.past['random'] / loss.past.min():.2f}",
+    past_random=f"{excess.past['random']:.3f}",
+)
+
+# %% [markdown]
+# ## The experiment
+#
+# There are four kinds of **regime**:
+#
+# - a **specialist**, trained on one task;
+# - `all`, trained on the eight tasks together;
+# - `random`, trained on random masks;
+# - `all` or `random`, and then **fine-tuned** to one task.
+#
+# That is 26 models for each seed, and {glue:text}`sweep_runs` for the six seeds at 500
+# trajectories. A seed sets the data as well as the weights. The data are plain, with no
+# augmentation.
+#
+# Every regime gets the same care. Each tries four learning rates, on a seed that the sweep does not
+# use, and keeps the one with the lowest validation loss. That is done at 50 trajectories and at
+# 500, whose rates also serve for 1,000. Each run stops early on 1,000 validation episodes, under
+# its own masks. All models then sit one test, with the same fresh episodes and the same masks. No
+# score behind a verdict has a standard error above {glue:text}`sweep_error`.
+#
+# The results are shipped, and [`make reproduce`](11_reproducing.ipynb) remakes them.
+#
+# ## Figure 6
+
+# %% tags=["remove-output"]
+show(paper.figure6(sweep), "figure-6")
+
+# %% [markdown]
+# ```{glue:figure} figure-6
+# :alt: Two heatmaps of twelve regimes by eight tasks. The specialists are pale only on and near their own task, and the four multi-task rows at the bottom are pale almost throughout.
+# :figwidth: 100%
+#
+# **The paper's Figure 6**, above as the paper normalises it and below as excess. Paler is better.
+# Each cell is the mean of six seeds at 500 trajectories. A fine-tuned row is eight models, one for
+# each column.
+# ```
+#
+# The first eight rows are specialists. Each is good on its own task, and most are lost on the
+# others. The last four rows are good everywhere.
+#
+# Take care with the upper panel's `forward` column. That task's floor is 0, so the best loss in it
+# is tiny, and dividing by it turns any gap into a huge ratio. `random` shows there as
+# {glue:text}`forward_ratio`, for an excess of {glue:text}`forward_random` nats. The `past` column
+# has the opposite fault. Its floor is about 4 nats, so a *larger* excess of
+# {glue:text}`past_random` shows as only {glue:text}`past_ratio`. The lower panel has one unit
+# throughout, and the verdicts use it.
+#
+# ## The verdicts
+#
+# The paper's hypotheses use the words "often", "sometimes" and "slightly". We fixed their meaning
+# before running the sweep.
+#
+# | Claim | In words | It needs |
+# | --- | --- | --- |
+# | H1 | a fine-tuned model is *often* better than the specialist | wins on 5 or more of the 8 tasks |
+# | H2 | `all` and `random` are *sometimes* better than the specialist | wins on 2 or more |
+# | H3 | `random` is better than `all` | a mean gain above 0 |
+# | H4 | fine-tuning is *slightly* better than not | a mean gain above 0, and at most 0.1 nats |
+# | 4 of 8 | `random` beats the specialist on half of the tasks | wins on 4 or more |
+# | 6 of 8 | fine-tuned `random` beats it on six | wins on 6 or more |
+#
+# A **gain** is the rival's excess minus the regime's, on the same seed. A regime **wins** a task if
+# the 95% *t* interval of its gains lies above zero.
+
+# %% tags=["remove-output"]
+pairs = dict.fromkeys(pair for listed, _ in verdicts.CLAIMS.values() for pair in listed)
+gains = {f"{ours}\nvs {rival}": verdicts.gains(sweep, ours, rival) for ours, rival in pairs}
+show(plots.intervals(gains, "gain in nats: to the right, the first is better", 4), "gains")
+
+# %% [markdown]
+# ```{glue:figure} gains
+# :alt: Seven panels of gains by task, each a dot with an interval on one side or the other of a line at zero.
+# :figwidth: 100%
+#
+# Paired gains at 500 trajectories. A filled dot's interval excludes zero. Each panel has its own
+# scale.
+# ```
+#
+# A claim is **supported** if the intervals show what it needs. It is **not supported** if it would
+# fail even with every unclear case counted in its favour, and otherwise it is **undecided**. A claim
+# about both `all` and `random` must hold for both; the last column judges each alone.
+
+# %%
+verdicts.verdicts(sweep).set_index(["claim", "verdict", "comparison"])
+
+# %% [markdown]
+# VERDICTPROSE
+#
+# ## With less data, and more
+
+# %%
+by_size = {size: verdicts.verdicts(each) for size, each in sweeps.items()}
+table = {size: each.groupby("claim", sort=False).verdict.first() for size, each in by_size.items()}
+pd.DataFrame(table).rename_axis(columns="trajectories")
+
+# %% tags=["remove-output"]
+cells = verdicts.on_task(pd.concat(sweeps.values()))
+groups = {
+    "Choosing actions": ["bc", "goal", "reward", "waypoint"],
+    "Past and future": ["past", "future"],
+    "Dynamics": ["forward", "inverse"],
+}
+panels = {
+    title: cells[cells.task.isin(tasks)].pivot_table("excess", "trajectories", "regime")
+    for title, tasks in groups.items()
+}
+show(plots.lines(panels, "trajectories", "excess, nats", log="xy", height=3.4), "sweep-sizes")
+
+# %% [markdown]
+# ```{glue:figure} sweep-sizes
+# :alt: Three panels of five falling curves, one curve for each regime, against the number of trajectories.
+# :figwidth: 100%
+#
+# Each regime's excess, averaged over tasks of one kind. There are three seeds at 50 and at 1,000
+# trajectories, so those verdicts have wider intervals.
+# ```
+#
+# SIZEPROSE
+#
+# ## Beside the published numbers
+#
+# The authors' code has [another teacher and other masks](../book/differences.md) than their paper,
+# and so other floors. To compare like for like, we trained three more seeds with theirs. These are
+# losses, in nats.
+
+# %%
+released = read("released")
+ours = verdicts.figure6(released, "loss")
+rows = {("Bayes floor", ""): released.groupby("task").floor.mean()}
+for regime in "random", "random+finetune":
+    rows |= {(regime, "published"): PUBLISHED[regime], (regime, "this book"): ours.loc[regime]}
+pd.DataFrame(rows).T[ours.columns].round(2)
+
+# %% [markdown]
+# PUBLISHEDPROSE But treat the published table as context, and not as a bar that we have cleared. We
+# lack the data set behind it, and the authors' own code does better than it on fresh data from
+# their generator.
+#
+# ## Summary
+#
+# SUMMARYPROSE
+#
+# ## Exercises
+#
+# **1.** The paper counts a win wherever one mean is lower, with no interval. Count that way. How
+# many tasks does `random` win, before and after fine-tuning?
+
+# %% tags=["hide-cell"]
+for regime in "random", "random+finetune":
+    found = verdicts.gains(sweep, regime, "specialist").drop("mean")
+    print(f"{regime}: {(found.gain > 0).sum()} of 8")
+
+# %% [markdown]
+# **2.** How much would one seed have misled you? Find the range of `random`'s mean excess.
+
+# %% tags=["hide-cell"]
+sweep[sweep.regime == "random"].groupby("seed").excess.mean().agg(["min", "mean", "max"]).round(3)

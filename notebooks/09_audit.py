@@ -1,0 +1,375 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # How close to Bayes?
+#
+# The paper finds that its model's answers "seem plausible". We have the true posterior, so we can
+# measure them. This chapter builds a better model from the same 500 trajectories, and audits it
+# beside the plain one and a rival with no network at all.
+
+# %% tags=["parameters"]
+seed = 0
+queries = 4000
+samples = 400
+
+# %%
+import numpy as np
+import pandas as pd
+
+import flexibit as fb
+from flexibit import masks, paper, plots
+from flexibit.book import quote, show
+from flexibit.experiments import results
+from flexibit.predictor import divergence
+
+# %% [markdown]
+# ## Three contestants
+#
+# **Plain** is `doorkey`, the model of the earlier chapters.
+#
+# **Best** is `doorkey-best`. The plain model's trouble is that it memorises its data, and the cure
+# is to **splice** it. Wherever two episodes pass through the same state, one can carry on as the
+# other did. That makes as many new episodes as we like out of the recorded steps, with no help
+# from the world's rules. With nothing left to memorise, a deeper network can train for longer. It
+# also sees the paper's masks mixed with four more, one of which hides single factors:
+#
+# ```python
+# scheme = fb.masks.mixture("random", "partial", "all", "onward", "onward", "opening", "outcome")
+# recipe = fb.Recipe(steps=10_000, rate=0.012, decay=0.03, anneal=True, shape=fb.Shape(layers=4))
+# best = fb.train(data, scheme, splice=True, recipe=recipe)
+# ```
+#
+# **Counted** is what a statistician would do with a world this small. It counts starts, actions and
+# transitions in the same 500 trajectories, and runs exact inference on the counts.
+
+# %%
+world = fb.DoorKey()
+exact = fb.Exact(world)
+contestants = {
+    "plain": fb.load("doorkey"),
+    "best": fb.load("doorkey-best"),
+    "counted": fb.Counted(world.sample(500, seed=0)),
+}
+
+sweep, by_size, best = map(results.read, ["sweep-500", "data-size", "best"])
+stored = {
+    "plain": sweep.query("regime == 'random' and seed == 0"),
+    "best": best,
+    "counted": by_size.query("model == 'counted' and trajectories == 500"),
+}
+excess = pd.DataFrame({name: rows.set_index("task").excess for name, rows in stored.items()}).T
+excess.assign(mean=excess.mean(axis=1)).round(3)
+
+# %% tags=["remove-cell"]
+quote(
+    best_excess=f"{excess.loc['best'].mean():.3f}",
+    plain_excess=f"{excess.loc['plain'].mean():.3f}",
+    counted_excess=f"{excess.loc['counted'].mean():.3f}",
+    best_minutes=f"{best.training_s[0] / 60:.1f}",
+    best_megabytes=f"{len(fb.storage.to_bytes(contestants['best'])) / 1e6:.2f}",
+    audit_queries=f"{queries:,}",
+    audit_samples=f"{samples:,}",
+)
+
+# %% [markdown]
+# That is the excess on each task, in nats, on the test set of [the sweep](06_sweep.ipynb). The best
+# model took {glue:text}`best_minutes` processor minutes, and its file is
+# {glue:text}`best_megabytes` MB. It also takes a state in part. Here the agent is at the door at
+# $t = 6$, and nothing is said of the key:
+
+# %%
+at_the_door = fb.Query(agent={6: (3, 1)})
+able = {"best": contestants["best"], "exact": exact}
+keys = {name: fb.marginals(each, at_the_door)["key"][0, :8] for name, each in able.items()}
+pd.DataFrame(keys, pd.Index(map(str, world.layout.cells[:8]), name="the key began at")).round(2).T
+
+# %% [markdown]
+# ## Thousands of random queries
+#
+# Eight tasks are few. So we cut {glue:text}`audit_queries` queries from fresh episodes with random
+# masks, and measure the KL divergence from the exact posterior for every hidden token.
+
+# %% tags=["remove-output"]
+test = world.sample(queries, seed=4000 + seed)
+batch = test.snippets(10)
+mask = masks.draw("random", test.schema, batch, np.random.default_rng(seed))
+evidence = batch.show(mask)[mask.target.any((1, 2))]
+hidden = ~evidence.valid
+
+truth = exact.predict(evidence)
+answers = {name: each.predict(evidence) for name, each in contestants.items()}
+kl = {  # [queries, timesteps, factors]
+    name: np.stack([divergence(truth[factor], answer[factor]) for factor in truth], -1)
+    for name, answer in answers.items()
+}
+
+per_query = pd.DataFrame({name: each.sum((1, 2)) / hidden.sum((1, 2)) for name, each in kl.items()})
+shown, has_return = evidence.valid[:, :, 1:].sum((1, 2)), ~np.isnan(evidence.return_to_go)
+panels = {
+    title: per_query[rows].groupby(shown[rows]).mean()
+    for title, rows in [("Return hidden", ~has_return), ("Return shown", has_return)]
+}
+figure = plots.lines(panels, "states and actions shown, of 20", "KL per hidden token", log="y")
+show(figure, "audit-kl")
+
+# %% [markdown]
+# ```{glue:figure} audit-kl
+# :alt: Two panels of three curves on a log scale. The plain model is highest, and the best and counted models are several times lower.
+# :figwidth: 100%
+#
+# Distance from the exact posterior, in nats, by how much the query shows.
+# ```
+#
+# KLPROSE
+#
+# ### Calibration
+#
+# When a model says 70%, does it happen 70% of the time? We sort every probability that it gave to
+# any label of a hidden token into ten bins, and count.
+
+
+# %% tags=["remove-output"]
+def calibration(answer):
+    said, happened = [], []
+    for column, belief in enumerate(answer.values()):
+        where = hidden[:, :, column]
+        real = batch.tokens[mask.target.any((1, 2)), :, column][where]
+        said.append(belief[where].ravel())
+        happened.append((real[:, None] == np.arange(belief.shape[-1])).ravel())
+    table = pd.DataFrame({"said": np.concatenate(said), "happened": np.concatenate(happened)})
+    # The tiny shift keeps round fractions, which counting often gives, off the edges of the bins.
+    bins = table.groupby(((10 * table.said + 1e-4).clip(upper=9) // 1 + 0.5) / 10).mean()
+    return 100 * (bins.happened - bins.said)
+
+
+gaps = pd.DataFrame({name: calibration(each) for name, each in {**answers, "exact": truth}.items()})
+figure = plots.lines(gaps, "probability given", "happened minus given, percentage points")
+show(figure, "audit-calibration")
+
+# %% [markdown]
+# ```{glue:figure} audit-calibration
+# :alt: Four curves around zero. The plain model strays furthest, and the others stay within a few points of the exact one.
+# :figwidth: 100%
+#
+# Calibration. The exact posterior strays from zero only by sampling noise.
+# ```
+#
+# CALPROSE
+#
+# ### The worst answers
+#
+# Averages hide disasters. For each contestant, this is the query on which it misplaced the agent
+# most badly.
+
+# %% tags=["remove-output"]
+for name, answer in answers.items():
+    row = kl[name][:, :, 0].sum(1).argmax()
+    query = fb.Query.of(test.schema, evidence.tokens[row], evidence.return_to_go[row])
+    rows = {name: answer["agent"][row], "exact": truth["agent"][row]}
+    show(plots.marginal_rows(world.layout, rows, query.pins.get("agent", {})), f"worst-{name}")
+    quote(**{f"worst_{name}": repr(query)})
+
+# %% [markdown]
+# ```{glue:figure} worst-plain
+# :alt: Two rows of ten boards, in which the plain model shades other cells than the exact posterior does.
+# :figwidth: 100%
+#
+# The plain model, asked {glue:text}`worst_plain`.
+# ```
+#
+# ```{glue:figure} worst-best
+# :alt: Two rows of ten boards, in which the best model shades other cells than the exact posterior does.
+# :figwidth: 100%
+#
+# The best model, asked {glue:text}`worst_best`.
+# ```
+#
+# ```{glue:figure} worst-counted
+# :alt: Two rows of ten boards, in which the counted model shades other cells than the exact posterior does.
+# :figwidth: 100%
+#
+# The counted model, asked {glue:text}`worst_counted`.
+# ```
+#
+# WORSTPROSE
+#
+# ## Whole trajectories
+#
+# Marginals say nothing of how tokens go together. To draw a whole trajectory, with no environment,
+# fill in one token, show it, and ask again:
+#
+# ```{literalinclude} ../flexibit/joint.py
+# :pyobject: fill_in
+# ```
+#
+# By the chain rule any order will do, and with `fb.Exact` every order gives the true joint
+# posterior.
+#
+# ### Does the order matter?
+#
+# A network's answers need not be the conditionals of any one distribution. If they are not, the
+# same trajectory gets a different likelihood in each order. We try six orders on 100 episodes.
+
+
+# %%
+def consistency(predictor):
+    orders = [("forward", 0), ("backward", 0), *(("random", seed + n) for n in range(4))]
+    found = np.array(
+        [fb.log_likelihood(predictor, test.select(slice(100)), order=o, seed=s) for o, s in orders]
+    )
+    return {
+        "log-likelihood, forward": found[0].mean(),
+        "backward": found[1].mean(),
+        "random": found[2:].mean(),
+        "deviation between orders, median": np.median(found.std(0, ddof=1)),
+    }
+
+
+everyone = {**contestants, "exact": exact}
+pd.DataFrame({name: consistency(each) for name, each in everyone.items()}).T.round(2)
+
+# %% [markdown]
+# ORDERPROSE
+#
+# ### Are the samples real?
+#
+# A sample is **valid** if the world could have produced it, from a legal start, and it meets its
+# conditions. One wrong token in thirty spoils it. We draw one for each of
+# {glue:text}`audit_samples` held-out queries of each kind.
+
+# %%
+some = test.select(slice(samples))
+asked = {"nothing": [fb.Query()] * samples, **paper.held_out_queries(some)}
+ways = {
+    "plain": ("plain", {}),
+    "best": ("best", {}),
+    "best, with a cutoff": ("best", {"cutoff": 0.02}),
+    "counted": ("counted", {}),
+    "best, all at once": ("best", {"order": "at once"}),
+    "exact, all at once": ("exact", {"order": "at once"}),
+}
+valid = pd.DataFrame(
+    {
+        kind: {
+            way: fb.sample(everyone[name], asked[kind], world=world, seed=seed, **how).met.mean()
+            for way, (name, how) in ways.items()
+        }
+        for kind in ("nothing", "goal", "return", "waypoints")
+    }
+).rename_axis(columns="given")
+valid.assign(mean=valid.mean(axis=1)).map("{:.0%}".format)
+
+# %% [markdown]
+# VALIDPROSE
+#
+# ## Asking for a return
+#
+# For every return that the world allows, we roll out each contestant greedily from the starts of
+# episodes in which the exact posterior achieved it.
+
+# %% tags=["remove-output"]
+wishes = [fb.Query(return_to_go=wanted) for wanted in world.schema.returns]
+starts = fb.queries_from(fb.rollout(exact, world, wishes, n=60, seed=seed), [0], returns=True)
+wanted = pd.Series([int(query.return_to_go) for query in starts])
+got = pd.DataFrame({k: fb.rollout(each, world, starts).returns for k, each in everyone.items()})
+panels = {
+    "On average": got.groupby(wanted).mean(),
+    "Exactly": got.eq(wanted, axis=0).groupby(wanted).mean(),
+}
+labels = ["mean return achieved", "share that achieve it"]
+show(plots.lines(panels, "return asked for", labels), "audit-returns")
+
+# %% [markdown]
+# ```{glue:figure} audit-returns
+# :alt: Achieved return follows the diagonal in the middle of the range. The share of exact hits is one for exact inference and falls at the extremes for the others.
+# :figwidth: 100%
+#
+# Sixty rollouts for each return, each from a start that allows it.
+# ```
+#
+# RETURNPROSE
+#
+# ## What helps
+#
+# The remaining comparisons need many models, so `make reproduce` trains them, with one seed each.
+# Here the best recipe is cut to 1,500 steps, as many as the plain one takes.
+
+# %% tags=["remove-output"]
+curves = by_size.pivot_table("excess", "trajectories", "model")[list(contestants)]
+figure = plots.lines(curves, "training trajectories", "mean excess, nats", log="xy")
+show(figure, "audit-data-size")
+
+# %% [markdown]
+# ```{glue:figure} audit-data-size
+# :alt: Three falling curves on log axes. The two networks level off while the counted model keeps falling.
+# :figwidth: 100%
+#
+# Mean excess against the amount of data.
+# ```
+#
+# SIZEPROSE
+
+# %% tags=["remove-output"]
+changes = results.read("ablations").groupby("change", sort=False).excess.mean()
+figure = plots.bars(changes.to_frame(), "mean excess, nats", "", sideways=True, height=3.6)
+show(figure, "audit-ablations")
+
+# %% [markdown]
+# ```{glue:figure} audit-ablations
+# :alt: Horizontal bars of mean excess, one for each change to the recipe. No splicing and the fixed masking rates are by far the longest.
+# :figwidth: 100%
+#
+# The best recipe, with one change at a time.
+# ```
+#
+# ABLATIONPROSE
+#
+# ## When the state is not Markov
+#
+# Splicing and counting both assume that what happens next depends on the recorded state alone. To
+# break that, give the teacher a mood that lasts the whole episode and that no token shows: keen
+# ($\beta = 3$) or contrary ($\beta = -1$). A few moves now reveal a great deal about the rest.
+
+# %% tags=["remove-output"]
+moody = results.read("memory").pivot_table("excess", "trajectories", "model", sort=False)
+show(plots.bars(moody, "training trajectories", "mean excess, nats", height=2.7), "audit-memory")
+
+# %% [markdown]
+# ```{glue:figure} audit-memory
+# :alt: Two groups of three bars. The model trained on episodes as recorded is lowest and improves with data, while the spliced and counted ones stay high.
+# :figwidth: 100%
+#
+# The default recipe on episodes as recorded and spliced, and counting, with a moody teacher.
+# ```
+#
+# MEMORYPROSE
+#
+# ## Summary: where the transformer loses
+#
+# SUMMARYPROSE
+#
+# ## Exercises
+#
+# **1.** Draw whole trajectories for Figure 5's query. Does the order of filling in change how many
+# are valid?
+
+# %% tags=["hide-cell"]
+for order in "forward", "backward", "random":
+    drawn = fb.sample(contestants["best"], paper.FIGURE_5, n=200, order=order, world=world)
+    print(f"{order}: {drawn.met.mean():.0%}")
+
+# %% [markdown]
+# **2.** Splicing cannot invent a step. How many of the 500 trajectories are distinct, how many of
+# 5,000 spliced ones, and how many distinct state-action pairs does each set hold?
+
+# %% tags=["hide-cell"]
+recorded = world.sample(500, seed=0)
+for each in recorded, fb.markov.splice(recorded, 5000):
+    episodes = np.unique(each.tokens.reshape(len(each), -1), axis=0)
+    print(f"{len(episodes):,} episodes, {len(np.unique(each.tokens, axis=0))} pairs")
