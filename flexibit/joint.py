@@ -93,7 +93,7 @@ def sample(
         order: ``"forward"``, ``"backward"``, ``"random"`` (one order for the whole call), a list
             of ``(timestep, factor)``, or ``"at once"`` to draw every token from its marginal.
         cutoff: never draw a label that has less than this share of the likeliest one's probability.
-            A network gives a little to every impossible label; this drops that, and rare truths too.
+            A network gives a little to each impossible label; this drops that, and rare truths too.
         world: plays no part in the drawing. If given, it adds the rewards, and ``met``: whether
             each sample obeys its dynamics and the conditions.
     """
@@ -111,7 +111,7 @@ def sample(
         ]
         tokens = np.stack(columns, -1).reshape(wanted.tokens.shape).astype(float)
     else:
-        spelled = slots(predictor, order, wanted.valid.all(0), rng)
+        spelled = slots(predictor, order, np.asarray(wanted.valid.all(0)), rng)
         tokens = fill_in(predictor, wanted, spelled, rng, cutoff).tokens
     if tables is not None:
         return checked(tables, wanted, tokens)
@@ -139,7 +139,8 @@ def log_likelihood(
     real = data.snippets(predictor.context)
     known = Snippets(np.full_like(real.tokens, np.nan), np.full(len(real), np.nan), real.timestep)
     total = np.zeros(len(real))
-    for t, columns in slots(predictor, order, ~real.valid.any(0), np.random.default_rng(seed)):
+    absent = ~np.asarray(real.valid.any(0))
+    for t, columns in slots(predictor, order, absent, np.random.default_rng(seed)):
         # Once an episode has proved impossible, there is no posterior to ask about it.
         rows = np.flatnonzero(real.valid[:, t, columns[0]] & np.isfinite(total))
         if len(rows):

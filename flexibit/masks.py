@@ -129,7 +129,7 @@ def partial(g: Grid) -> Mask:
 
 
 def onward(g: Grid) -> Mask:
-    """What drawing a trajectory asks: given the tokens so far and a few later ones, the next few."""
+    """What joint sampling asks: given the tokens so far and a few later ones, the next few."""
     snippets, steps, factors = g.shape
     place, cut = g.t * factors + np.arange(factors), g.pick(0, steps * factors - 1)
     shown = (place < cut) | (g.coins() < g.rng.random((snippets, 1, 1)) ** 3 / 2)
@@ -195,7 +195,8 @@ def draw(scheme: str | Scheme, schema: Schema, batch: Snippets, rng: np.random.G
     """Draw a full-size mask for each snippet. Padding is neither shown nor predicted."""
     valid = batch.valid
     mask = _run(scheme, Grid(schema, valid, rng))
-    return Mask(mask.shown & valid, mask.target & valid, mask.show_return & np.bool(schema.rewards))
+    show_return = np.logical_and(mask.show_return, schema.rewards)
+    return Mask(mask.shown & valid, mask.target & valid, show_return)
 
 
 def _run(scheme: str | Scheme, g: Grid) -> Mask:

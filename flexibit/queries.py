@@ -74,7 +74,7 @@ class Query:
 def queries_from(
     data: Trajectories, timesteps: Sequence[int], returns: bool = False
 ) -> list[Query]:
-    """For each episode, the query that shows its states at those timesteps, and maybe its return."""
+    """For each episode, a query of its states at those timesteps, and maybe of its return."""
     tokens = data.padded(data.tokens)
     shown = np.isin(np.arange(tokens.shape[1]), timesteps)[:, None] & data.schema.is_state
     wanted = data.returns if returns else np.full(len(data), np.nan)

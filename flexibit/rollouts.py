@@ -87,7 +87,7 @@ def rewards_before(rewards: np.ndarray, start: np.ndarray) -> np.ndarray:
 
 def _window_start(pinned: np.ndarray, t: int, context: int) -> np.ndarray:
     """Keep as much history as fits, but slide on far enough to see the next condition."""
-    ahead = pinned[:, t : t + context].any(-1)
+    ahead = np.asarray(pinned[:, t : t + context].any(-1))
     ahead[:, 0] = False
     return np.maximum(t + ahead.argmax(1) - context + 1, 0)
 

@@ -100,7 +100,7 @@ def beam_search(
         else:
             missed = abs(rewards.sum(1) - beam.return_to_go) > 1e-6
         score, misses = score[row] + np.log(chance[row, action, k]), misses[row] + missed
-        # One that has missed is kept only while nothing better exists, so there is always an answer.
+        # A miss is kept only while nothing better exists, so that there is always an answer.
         keep = np.lexsort((-score.round(9), misses))[:width]
         beam, rewards, state = beam[keep], rewards[keep], state[keep]
         score, misses = score[keep], misses[keep]

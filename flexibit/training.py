@@ -176,7 +176,8 @@ def train(
         if validation is None or row["validation"] <= history[best]["validation"]:
             best, best_weights = len(history) - 1, copy.deepcopy(model.state_dict())
 
-    interrupted, losses = False, []
+    interrupted = False
+    losses: list[float] = []
     with tqdm(total=chosen.steps, disable=not progress, unit="step", leave=False) as bar:
         try:
             check(0, losses)

@@ -61,24 +61,13 @@ options = {
 lake = gymnasium.make("FrozenLake-v1")
 LEFT, DOWN, RIGHT, UP = range(4)
 habit = [
-    DOWN,
-    RIGHT,
-    DOWN,
-    LEFT,
-    LEFT,
-    LEFT,
-    RIGHT,
-    LEFT,
-    UP,
-    DOWN,
-    DOWN,
-    LEFT,
-    LEFT,
-    RIGHT,
-    DOWN,
-    LEFT,
+    [DOWN, RIGHT, DOWN, LEFT],
+    [LEFT, LEFT, RIGHT, LEFT],
+    [UP, DOWN, DOWN, LEFT],
+    [LEFT, RIGHT, DOWN, LEFT],
 ]
-tables = fb.Tables.from_env(lake, policy=0.9 * np.eye(4)[habit] + 0.025, horizon=16)
+policy = 0.9 * np.eye(4)[np.ravel(habit)] + 0.025
+tables = fb.Tables.from_env(lake, policy, horizon=16)
 
 crossings = tables.sample(20_000, seed=seed)
 skaters = {"FlexiBiT": fb.train(crossings, context=16, **options), "exact": fb.Exact(tables)}

@@ -121,7 +121,7 @@ def _world(released: bool) -> Tables:
 
 @cache
 def moody_world() -> Tables:
-    """For a whole episode the teacher is keen (β = 3) or contrary (β = -1), and no token says which."""
+    """The teacher is keen (β = 3) or contrary (β = -1) all episode, and no token says which."""
     keen, contrary = DoorKey(beta=3).tables, DoorKey(beta=-1).tables
     both = {
         name: np.concatenate([getattr(keen, name), getattr(contrary, name)])

@@ -68,7 +68,7 @@ def chance(index: int, n: int, weighted: Weighted[Any] | None) -> float:
 
 
 class _Outside(Run):
-    def choose(self, *_: Any) -> Any:
+    def choose(self, *_: Any, **__: Any) -> Any:
         raise RuntimeError("Choices and factors work only inside a model: pass it to infer()")
 
     factor = credit = choose

@@ -90,7 +90,7 @@ def exact(problem: Problem, listed: int) -> Plans:
         )
     lengths, log_evidence = tally(*zip(*ends, strict=True))
     solution = next(ranked(replace(problem, weight=math.inf), layers, likeliest), None)
-    diagnostics = {"states": sum(map(len, layers))}
+    diagnostics: dict[str, float] = {"states": sum(map(len, layers))}
     found = Plans(
         problem, "exact", {}, dict(sorted(lengths.items())), solution, log_evidence, diagnostics
     )

@@ -101,7 +101,8 @@ def mcmc(model: Program, samples: int, burn: int, max_tries: int, rng: random.Ra
                 f"None of {max_tries:,} tries met the conditions, so MCMC has nowhere to start. "
                 "Soften them with factor(), or raise max_tries."
             )
-        chain, accepted, value = [], 0, None
+        chain: list[Any] = []
+        accepted, value = 0, None
         steps = walk(model, rerun, trace) if trace.choices else iter([(trace, False)] * (burn + 1))
         for trace, moved in islice(steps, burn, burn + samples):
             if moved or not chain:

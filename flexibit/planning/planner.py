@@ -35,7 +35,7 @@ def plan(
     proposal: Predictor | None = None,
     seed: int = 0,
 ) -> Plans:
-    """The posterior over plans: a uniform length, then random moves, given that they hit the target.
+    """The posterior over plans: a uniform length of random moves, given that they hit.
 
     Args:
         world: a :class:`ListWorld`, a :class:`TableWorld`, or any :class:`PlanWorld`.

@@ -77,7 +77,7 @@ def _assemble(schema: Schema, episodes: Iterable[Episode]) -> Trajectories:
         steps = np.hstack([observations, np.vstack([actions, np.full(actions.shape[1], np.nan)])])
         for factor, values in zip(schema.factors, steps.T, strict=True):
             real = values if factor.role == "state" else values[:-1]
-            fine = np.isfinite(real) if factor.labels is None else np.isin(real, factor.labels)
+            fine = np.isin(real, np.array(factor.labels)) if factor.labels else np.isfinite(real)
             if not fine.all():
                 raise ValueError(
                     f"{factor.name!r} is {real[~fine][0]:g} in episode {index}, outside its space"

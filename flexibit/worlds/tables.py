@@ -42,7 +42,7 @@ class Tables:
         if len(self.schema.actions) != 1 or any(f.labels is None for f in self.schema.factors):
             raise ValueError("Tables need categorical factors, and exactly one for the action")
         states, actions = len(self.start), len(self.schema.actions[0].labels or ())
-        outcomes = (states, actions, self.next_state.shape[-1])
+        outcomes: tuple[int, ...] = (states, actions, self.next_state.shape[-1])
         shapes = dict.fromkeys(("next_state", "probability", "reward"), outcomes)
         shapes |= {"policy": (states, actions), "tokens": (states, len(self.schema.states))}
         for name, shape in shapes.items():
