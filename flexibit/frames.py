@@ -28,6 +28,9 @@ def read_frame(
     roles: list[tuple[str, Role]] = [(name, "state") for name in _listed(states)]
     roles += [(name, "action") for name in _listed(action)]
     used = [episode, time, *(name for name, _ in roles), *([] if reward is None else [reward])]
+    if not isinstance(df, pd.DataFrame):
+        raise TypeError(f"Expected a DataFrame, not {type(df).__name__}; read files with pandas")
+    df = df.rename(columns=lambda name: name if name in used else str(name).strip())
     _check_columns(df, used, _listed(continuous))
     table = pd.DataFrame({name: _tidy(df[name]) for name in used}).dropna(how="all")
     if table.empty:
@@ -83,8 +86,6 @@ def _listed(names: Names) -> list[str]:
 
 
 def _check_columns(df: pd.DataFrame, used: list[str], continuous: list[str]) -> None:
-    if not isinstance(df, pd.DataFrame):
-        raise TypeError(f"Expected a DataFrame, not {type(df).__name__}; read files with pandas")
     present = list(df.columns)
     for name in used:
         if name not in present:

@@ -70,7 +70,9 @@ policy = 0.9 * np.eye(4)[np.ravel(habit)] + 0.025
 tables = fb.Tables.from_env(lake, policy, horizon=16)
 
 crossings = tables.sample(20_000, seed=seed)
-skaters = {"FlexiBiT": fb.train(crossings, context=16, **options), "exact": fb.Exact(tables)}
+scheme = fb.masks.mixture("random", "forward", "future", "outcome")
+skater = fb.train(crossings, scheme, context=16, **options)
+skaters = {"FlexiBiT": skater, "exact": fb.Exact(tables)}
 
 # %% [markdown]
 # Only a crossing pays, so asking for a return of 1 is asking for success. We look at what each

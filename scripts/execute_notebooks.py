@@ -14,6 +14,7 @@ from pathlib import Path
 import jupytext
 import nbformat
 import papermill
+from traitlets.config import Config
 
 ROOT = Path(__file__).resolve().parent.parent
 NOTEBOOKS = ROOT / "notebooks"
@@ -32,7 +33,12 @@ def execute(source: Path, root: Path) -> None:
     """Run one chapter's ``.py``, and write its ``.ipynb`` under ``root``."""
     began = time.perf_counter()
     notebook = papermill.execute_notebook(
-        jupytext.read(source), None, kernel_name="python3", cwd=str(NOTEBOOKS), progress_bar=False
+        jupytext.read(source),
+        None,
+        kernel_name="python3",
+        cwd=str(NOTEBOOKS),
+        progress_bar=False,
+        config=Config({"KernelManager": {"transport_encryption": "auto"}}),
     )
     # Without times and random ids, an unchanged chapter gives an unchanged file.
     notebook.metadata = {

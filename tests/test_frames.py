@@ -37,6 +37,7 @@ def test_a_table_comes_back_as_given():
         {"change": lambda df: df.astype({"room": "category", "floor": "category"})},
         {"text": CSV.replace("\nb,7", "\n,,,,,,\nb,7") + ",,,,,,\n"},
         {"text": CSV.replace("hall,1,21", " hall ,1,21").replace("12.0,,", "12.0, , ")},
+        {"text": CSV.replace(",", ", ")},
     ],
 )
 def test_an_untidy_table_gives_the_same(untidy):
