@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -31,7 +32,7 @@ def slots(
     predictor: Predictor, order: Order, given: np.ndarray, rng: np.random.Generator
 ) -> list[Slot]:
     """Spell out an order. ``given``, boolean ``[T, F]``, marks what it may leave out."""
-    every = [(t, group) for t in range(predictor.context) for group in groups(predictor)]
+    every = list(product(range(predictor.context), groups(predictor)))
     if isinstance(order, str):
         shuffled = [every[i] for i in rng.permutation(len(every))]
         named = {"forward": every, "backward": every[::-1], "random": shuffled}
@@ -74,6 +75,37 @@ def _trimmed(factor: Factor, belief: np.ndarray, cutoff: float) -> np.ndarray:
     return belief * (belief >= cutoff * belief.max(-1, keepdims=True))
 
 
+def doubted(predictor: Predictor, tokens: np.ndarray, cutoff: float) -> np.ndarray:
+    """Boolean ``[B]``: which trajectories hold a token that the predictor would never draw next.
+
+    It reads each from the start, with no conditions. Judging one step is easier than steering to a
+    distant pin, so it can catch the jump that it made to get there.
+    """
+    size = len(tokens)
+    known = Snippets(np.full_like(tokens, np.nan), np.full(size, np.nan), np.zeros(size, int))
+    fine = np.ones(size, bool)
+    for t, columns in product(range(predictor.context), groups(predictor)):
+        if len(rows := np.flatnonzero(fine)):
+            beliefs = predictor.predict(known[rows])
+            for column in columns:
+                factor = predictor.schema.factors[column]
+                belief = _trimmed(factor, beliefs[factor.name][:, t], cutoff)
+                fine[rows] &= np.isfinite(log_prob(factor, belief, tokens[rows, t, column]))
+            known.tokens[:, t, columns] = tokens[:, t, columns]
+    return ~fine
+
+
+def _at_once(
+    predictor: Predictor, evidence: Snippets, rng: np.random.Generator, cutoff: float
+) -> np.ndarray:
+    beliefs = predictor.predict(evidence)
+    columns = [
+        choose(factor, _trimmed(factor, np.concatenate(beliefs[factor.name]), cutoff), rng)
+        for factor in predictor.schema.factors
+    ]
+    return np.stack(columns, -1).reshape(evidence.tokens.shape).astype(float)
+
+
 def sample(
     predictor: Predictor,
     query: Queries = None,
@@ -81,6 +113,7 @@ def sample(
     n: int = 1,
     order: Order = "forward",
     cutoff: float = 0,
+    redraws: int = 0,
     world: World | None = None,
     seed: int = 0,
 ) -> Trajectories:
@@ -94,25 +127,31 @@ def sample(
             of ``(timestep, factor)``, or ``"at once"`` to draw every token from its marginal.
         cutoff: never draw a label that has less than this share of the likeliest one's probability.
             A network gives a little to each impossible label; this drops that, and rare truths too.
+        redraws: how many times to start again on a sample in which the predictor itself, reading
+            it back, finds a token under the cutoff.
         world: plays no part in the drawing. If given, it adds the rewards, and ``met``: whether
             each sample obeys its dynamics and the conditions.
     """
     if not 0 <= cutoff <= 1:
         raise ValueError(f"cutoff must be between 0 and 1, not {cutoff!r}")
+    if redraws < 0:
+        raise ValueError(f"redraws must be 0 or more, not {redraws!r}")
     schema, rng = predictor.schema, np.random.default_rng(seed)
     tables = None if world is None else tables_of(world, schema)
     wanted = gather(query, schema, predictor.context, n)
     check_whole(predictor, wanted)
-    if order == "at once":
-        beliefs = predictor.predict(wanted)
-        columns = [
-            choose(f, _trimmed(f, np.concatenate(beliefs[f.name]), cutoff), rng)
-            for f in schema.factors
-        ]
-        tokens = np.stack(columns, -1).reshape(wanted.tokens.shape).astype(float)
-    else:
-        spelled = slots(predictor, order, np.asarray(wanted.valid.all(0)), rng)
-        tokens = fill_in(predictor, wanted, spelled, rng, cutoff).tokens
+    given = np.asarray(wanted.valid.all(0))
+    spelled = None if order == "at once" else slots(predictor, order, given, rng)
+
+    def draw(evidence: Snippets) -> np.ndarray:
+        if spelled is None:
+            return _at_once(predictor, evidence, rng, cutoff)
+        return fill_in(predictor, evidence, spelled, rng, cutoff).tokens
+
+    tokens, rows = draw(wanted), np.arange(len(wanted))
+    for _ in range(redraws):
+        if len(rows := rows[doubted(predictor, tokens[rows], cutoff)]):
+            tokens[rows] = draw(wanted[rows])
     if tables is not None:
         return checked(tables, wanted, tokens)
     unrewarded = replace(schema, rewards=False, returns=None)

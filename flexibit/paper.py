@@ -77,10 +77,10 @@ def figure3(model: Predictor, queries: int = 500, seed: int = 0) -> Figure:
     for kind, query in FIGURE_3.items():
         found, (success,) = answer(model, world, kind, [query], seed)
         rate = answer(model, world, kind, many[kind], seed)[1].mean()
-        outcome = "succeeds" if success else "fails"
+        outcome = "this one succeeds" if success else "this one fails"
         if kind == "return":
             outcome = f"asked {query.return_to_go}, got {found.returns[0]:g}"
-        panels[f"{kind.capitalize()}\n{outcome}\n({rate:.0%} of {queries} succeed)"] = found, query
+        panels[f"{kind.capitalize()}\n{rate:.0%} of {queries} succeed\n{outcome}"] = found, query
     return plots.paths(world.layout, panels)
 
 

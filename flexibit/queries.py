@@ -56,7 +56,7 @@ class Query:
             if schema.returns is not None and wanted not in schema.returns:
                 raise ValueError(
                     f"This world never gives a return of {wanted!r}; "
-                    f"it gives {preview(schema.returns, most=24)}"
+                    f"it gives {preview([int(r) if r % 1 == 0 else r for r in schema.returns], 24)}"
                 )
         return Snippets(tokens, np.array([wanted], dtype=float), np.zeros(1, int))
 

@@ -57,8 +57,8 @@ quote(many_queries=f"{queries}", beam_queries=f"{beam_queries}")
 # :alt: Five boards, each with a path that fetches the key and heads for the door, titled cloning, goal, return, waypoints and backward, with a success rate above each.
 # :figwidth: 100%
 #
-# **The paper's Figure 3.** One model, five questions. Under each name is the outcome of the query
-# drawn, and the success rate over {glue:text}`many_queries` others of its kind.
+# **The paper's Figure 3.** One model, five questions. Under each name is the success rate over
+# {glue:text}`many_queries` queries of that kind, and then the outcome of the one that is drawn.
 # ```
 #
 # The many queries are cut from held-out episodes, so every one of them can be met. Success is
@@ -99,15 +99,35 @@ rates = pd.DataFrame({kind: success(kind) for kind in ("goal", "return", "waypoi
 rates.map("{:.0%}".format)
 
 # %% [markdown]
-# The model does far better than luck and clearly worse than Bayes, which never misses. The return
-# is its weak point. A goal is a place to head for, but a return must be worked out against the
-# start, and it is met only if the very last action is right too. The beam, tried on the first
-# {glue:text}`beam_queries` queries, repairs most misses, because it checks the model's guesses
-# against the world.
+# On goals and waypoints the model does far better than luck, and clearly worse than Bayes, which
+# never misses.
+#
+# On returns the paper's picture does not carry over: **greedy rollouts do worse than luck**. This
+# model has only half learned what a return means. Asking for a low one makes a bad move likelier,
+# but rarely the likeliest, so a greedy rollout makes good moves throughout and overshoots. Sampling
+# keeps that nudge, and beats luck. The beam, tried on the first {glue:text}`beam_queries` queries,
+# repairs most misses of every kind, because it checks the model's guesses against the world.
+#
+# The fault is in the training, and not in the idea. [A later chapter](09_audit.ipynb) gets a better
+# model out of the same 500 trajectories. Here it is on the same queries.
+
+# %% tags=["remove-output"]
+show(paper.figure3(fb.load("doorkey-best"), queries, seed), "figure-3-best")
+
+# %% [markdown]
+# ```{glue:figure} figure-3-best
+# :alt: The same five boards for the better model, with higher success rates for the goal, the return and the waypoints.
+# :figwidth: 100%
+#
+# Figure 3 again, with `doorkey-best`.
+# ```
+#
+# Both models fail the waypoints that are drawn. That query asks the agent to carry the key a step
+# *away* from the door, which the teacher seldom does.
 #
 # ## Questions that cannot be answered
 #
-# This model was trained on whole states. Shown the agent without the key, it would answer with
+# `doorkey` was trained on whole states. Shown the agent without the key, it would answer with
 # nonsense, so it is never asked. And only exact inference can tell that a query is impossible.
 
 # %%
@@ -123,12 +143,12 @@ for predictor, each in attempts:
         print(error)
 
 # %% [markdown]
-# [A better model](09_audit.ipynb) accepts states in part.
+# `doorkey-best` does accept states in part.
 #
 # ## Summary
 #
 # - The same weights clone, reach goals, follow waypoints, aim at returns and reason backwards.
-# - None of these succeeds every time, so check `met`.
+# - Conditions are often missed, and a return most of all, so check `met`.
 # - When the world is at hand, a beam search is a cheap repair.
 #
 # ## Exercises

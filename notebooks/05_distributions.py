@@ -34,7 +34,7 @@ from flexibit.book import quote, show
 
 # %% tags=["remove-output"]
 world = fb.DoorKey()
-model, exact = fb.load("doorkey"), fb.Exact(world)
+model, best, exact = fb.load("doorkey"), fb.load("doorkey-best"), fb.Exact(world)
 
 
 def frequencies(data):
@@ -54,7 +54,9 @@ show(plots.frequencies(world.layout, tables, "share of all steps"), "frequencies
 
 # %% tags=["remove-cell"]
 more_held_out = frequencies(fresh.select(same_start[episodes : 2 * episodes]))
+better = frequencies(fb.rollout(best, world, start, n=episodes, greedy=False, seed=seed))
 quote(
+    frequency_best=f"{abs(better - held_out).sum() / 2:.1%}",
     frequency_episodes=f"{episodes:,}",
     frequency_gap=f"{abs(rollouts - held_out).sum() / 2:.1%}",
     frequency_noise=f"{abs(more_held_out - held_out).sum() / 2:.1%}",
@@ -62,7 +64,7 @@ quote(
 
 # %% [markdown]
 # ```{glue:figure} frequencies
-# :alt: Two boards of shaded wedges that look almost the same, darkest in the lower left room.
+# :alt: Two boards of shaded wedges with a similar pattern, darkest in the lower left room.
 # :figwidth: 100%
 #
 # State-action frequencies over {glue:text}`frequency_episodes` episodes each, with the agent
@@ -70,9 +72,10 @@ quote(
 # side.
 # ```
 #
-# They look alike, mistakes and all. The total variation between the two is
-# {glue:text}`frequency_gap`, against {glue:text}`frequency_noise` between two samples of the
-# teacher. So the likeness is close, but the difference is more than noise.
+# They are alike in outline, mistakes and all, but the model lingers near the key and reaches the
+# door less often. The total variation between the two is {glue:text}`frequency_gap`, against
+# {glue:text}`frequency_noise` between two samples of the teacher. So the difference is far more
+# than noise. For [the better model](09_audit.ipynb) it is {glue:text}`frequency_best`.
 #
 # ## Where will the agent be?
 #
@@ -100,9 +103,8 @@ show(paper.figure5(model, query), "figure-5")
 # picture, which the second and third rows check:
 
 # %%
-agent = {
-    name: fb.marginals(p, query)["agent"] for name, p in [("FlexiBiT", model), ("exact", exact)]
-}
+predictors = {"doorkey": model, "doorkey-best": best, "exact": exact}
+agent = {name: fb.marginals(each, query)["agent"] for name, each in predictors.items()}
 cell = world.layout.cells.index
 events = [(1, (1, 4)), (4, (2, 2)), (5, (2, 1)), (9, (4, 3))]
 pd.DataFrame(
@@ -113,7 +115,8 @@ pd.DataFrame(
 # %% [markdown]
 # The agent must be at (2, 1) at $t = 5$, as the paper says. Its "equal probability" of going up or
 # right at $t = 3$ is close but not exact, because the teacher's odds of making the *next* right
-# move differ between the two routes.
+# move differ between the two routes. The plain model shades the right cells, but its odds can be
+# off by more than the eye sees on the boards.
 #
 # These are **marginals**: each is right or wrong on its own, and picking a cell from each board
 # does not give a path. [How close to Bayes?](09_audit.ipynb) draws whole trajectories, and repeats
@@ -122,19 +125,17 @@ pd.DataFrame(
 #
 # ## Summary
 #
-# - Sampled rollouts visit states and take actions much as the teacher does.
+# - Sampled rollouts visit states and take actions roughly as the teacher does.
 # - One forward pass gives the marginals of every token, near the exact ones but not equal to them.
 #
 # ## Exercises
 #
-# **1.** The agent ends on the goal. Where did the key lie at the start? Compare the model with the
+# **1.** The agent ends on the goal. Where did the key lie at the start? Compare the models with the
 # truth.
 
 # %% tags=["hide-cell"]
 ending = fb.Query(agent={9: (4, 4)}, key={9: (4, 4)})
-keys = {
-    name: fb.marginals(p, ending)["key"][0] for name, p in [("FlexiBiT", model), ("exact", exact)]
-}
+keys = {name: fb.marginals(each, ending)["key"][0] for name, each in predictors.items()}
 pd.DataFrame(keys, index=map(str, world.layout.cells)).iloc[:8].round(2).T
 
 # %% [markdown]

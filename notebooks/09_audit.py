@@ -249,7 +249,7 @@ asked = {"nothing": [fb.Query()] * samples, **paper.held_out_queries(some)}
 ways = {
     "plain": ("plain", {}),
     "best": ("best", {}),
-    "best, with a cutoff": ("best", {"cutoff": 0.02}),
+    "best, checking itself": ("best", {"cutoff": 0.02, "redraws": 5}),
     "counted": ("counted", {}),
     "best, all at once": ("best", {"order": "at once"}),
     "exact, all at once": ("exact", {"order": "at once"}),

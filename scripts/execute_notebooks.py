@@ -18,7 +18,7 @@ from traitlets.config import Config
 
 ROOT = Path(__file__).resolve().parent.parent
 NOTEBOOKS = ROOT / "notebooks"
-COVER = "figure-3"  # the picture in the README and the introduction
+COVER = "figure-3-best"  # the picture in the README and the introduction
 
 
 def chapters(prefixes: Sequence[str] = ()) -> list[Path]:

@@ -52,3 +52,15 @@ def test_an_order_must_be_whole(exact):
 
 def test_a_cutoff_of_one_always_takes_the_likeliest(best):
     assert len(draws(fb.sample(best, n=5, cutoff=1))) == 1
+
+
+def test_exact_doubts_just_the_impossible_trajectories(exact, world):
+    for order in "forward", "at once":
+        found = fb.sample(exact, n=100, order=order, world=world)
+        assert (fb.joint.doubted(exact, found.padded(found.tokens), 0) == ~found.met).all()
+
+
+def test_a_model_that_checks_itself_mends_its_jumps(best, world, data):
+    queries = fb.queries_from(data, [0, 3, 6, 9])
+    assert fb.sample(best, queries, cutoff=0.02, world=world).met.mean() < 0.95
+    assert fb.sample(best, queries, cutoff=0.02, redraws=5, world=world).met.mean() > 0.97

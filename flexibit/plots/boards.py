@@ -53,7 +53,7 @@ def frames(images: Mapping[str, np.ndarray], columns: int = 5) -> Figure:
 @styled
 def paths(layout: Layout, episodes: Mapping[str, tuple[Trajectories, Query]]) -> Figure:
     """The first episode of each entry, with the cells that its query pinned."""
-    figure, axes = canvas(1, len(episodes), min(WIDTH / len(episodes), 2.4) + 1.25)
+    figure, axes = canvas(1, len(episodes), min(WIDTH / len(episodes), 2.4) + 1.3)
     for ax, (title, (data, query)) in zip(axes.flat, episodes.items(), strict=True):
         _board(ax, layout)
         cells = np.array(layout.cells)[data["agent"][0, : data.lengths[0]]]
@@ -64,9 +64,9 @@ def paths(layout: Layout, episodes: Mapping[str, tuple[Trajectories, Query]]) ->
         ax.scatter(*drawn[0], 34, BLUE, marker="s", zorder=4)
         ax.scatter(*drawn[-1], 90, BLUE, marker="*", zorder=4)
         for t, (x, y) in query.pins.get("agent", {}).items():
-            ax.scatter(x, y, 400 * (5 / len(episodes)) ** 0.5, "none", edgecolors=INK, zorder=3)
-            ax.text(x + 0.47, y - 0.46, t, ha="right", va="top", size=7, zorder=5)
-        ax.set_title(plain(title), size=9)
+            ax.scatter(x, y, 260 * (5 / len(episodes)) ** 0.5, "none", edgecolors=INK, zorder=3)
+            ax.text(x + 0.48, y - 0.47, t, ha="right", va="top", size=7, zorder=5)
+        ax.set_title(plain(title), size=8.5, linespacing=1.4)
     marks = {
         "start": ("s", BLUE, BLUE),
         "end": ("*", BLUE, BLUE),
@@ -87,7 +87,7 @@ def marginal_rows(
 ) -> Figure:
     """A row of boards for each ``[T, cells]`` array of probabilities. ``given`` marks timesteps."""
     steps = len(next(iter(rows.values())))
-    figure, axes = canvas(len(rows), steps, 0.72 * len(rows) + 0.95)
+    figure, axes = canvas(len(rows), steps, 0.78 * len(rows) + 1.05)
     for row, (name, belief) in zip(axes, rows.items(), strict=True):
         for ax, cells in zip(row, belief, strict=True):
             image = ax.imshow(
