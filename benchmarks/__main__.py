@@ -9,9 +9,14 @@ import torch
 
 from flexibit.experiments import results
 
-from . import planning, scale, training
+from . import planning, playground, scale, training
 
-BENCHMARKS = {"training": training.measure, "planning": planning.measure, "scale": scale.measure}
+BENCHMARKS = {
+    "training": training.measure,
+    "planning": planning.measure,
+    "scale": scale.measure,
+    "playground": playground.measure,
+}
 
 
 def main() -> None:

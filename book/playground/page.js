@@ -41,7 +41,8 @@ document.addEventListener("DOMContentLoaded", () => {
       const button = make("button", grid, { type: "button", className: kind });
       Object.assign(button.dataset, { source, t, token, role: isCell ? "cell" : "move" });
       button.tabIndex = place ? -1 : 0;
-      const [value, badge] = [make("span", button), make("b", button)];
+      // Editing these in place is far faster than replacing 800 nodes on every click.
+      const [value, badge] = ["span", "b"].map((tag) => make(tag, button).appendChild(new Text()));
       squares.push({ button, value, badge, source, t, token, isCell, kind });
       button.addEventListener("click", () => {
         const f = isCell ? viewed : ACTION;
@@ -70,7 +71,9 @@ document.addEventListener("DOMContentLoaded", () => {
     const percent = p === null ? "" : Math.round(100 * p);
     const pinned = (g) => question.tokens[t][g] === token;
     button.dataset.p = p ?? "";
-    button.style.setProperty("--share", `${100 * (p ?? 0)}%`);
+    button.style.backgroundColor = percent
+      ? `color-mix(in srgb, var(--full) ${percent}%, var(--empty))`
+      : "";
     button.classList.toggle("strong", p > 0.7);
     button.classList.toggle("sampled", samples[source]?.[t][f] === token);
     button.setAttribute("aria-pressed", pinned(f));
@@ -78,8 +81,8 @@ document.addEventListener("DOMContentLoaded", () => {
     const chance = p === null ? "no answer" : `${percent}%`;
     button.title = `${name} ${spell(labels[token])}${place}: ${chance}`;
     button.setAttribute("aria-label", button.title);
-    value.textContent = percent || "";
-    badge.textContent = isCell
+    value.data = isCell && pinned(f) ? "" : percent || "";
+    badge.data = isCell
       ? (pinned(AGENT) ? "A" : "") + (pinned(KEY) ? "K" : "")
       : ARROWS[labels[token]];
   }
