@@ -33,9 +33,11 @@ sweeps = {size: read(f"sweep-{size}") for size in (50, 500, 1000)}
 sweep = sweeps[500]
 
 # %% tags=["remove-cell"]
-tuning = pd.concat([read("tuning"), read("fine-tuning")])
 loss, excess = verdicts.figure6(sweep, "loss"), verdicts.figure6(sweep, "excess")
+between_seeds = verdicts.on_task(sweep).groupby(["regime", "task"]).excess.sem()
 quote(
+    seed_error=f"{between_seeds.median():.3f}",
+    seed_error_worst=f"{between_seeds.max():.3f}",
     sweep_runs=f"{sweep.key.nunique()}",
     sweep_error=f"{max(verdicts.on_task(each).error.max() for each in sweeps.values()):.4f}",
     forward_ratio=f"{loss.forward['random'] / loss.forward.min():,.0f}",
@@ -61,8 +63,11 @@ quote(
 # Every regime gets the same care. Each tries four learning rates, on a seed that the sweep does not
 # use, and keeps the one with the lowest validation loss. That is done at 50 trajectories and at
 # 500, whose rates also serve for 1,000. Each run stops early on 1,000 validation episodes, under
-# its own masks. All models then sit one test, with the same fresh episodes and the same masks. No
-# score behind a verdict has a standard error above {glue:text}`sweep_error`.
+# its own masks, and takes 1,500 steps at most, or 500 to fine-tune. All models then sit one test,
+# with the same fresh episodes and the same masks. The test leaves no score behind a verdict with a
+# standard error above {glue:text}`sweep_error`. Seeds differ by more: the standard error of a mean
+# over the six is typically {glue:text}`seed_error` and at worst {glue:text}`seed_error_worst`, and
+# the intervals below include it.
 #
 # The results are shipped, and [`make reproduce`](11_reproducing.ipynb) remakes them.
 #
@@ -130,7 +135,19 @@ show(plots.intervals(gains, "gain in nats: to the right, the first is better", 4
 verdicts.verdicts(sweep).set_index(["claim", "verdict", "comparison"])
 
 # %% [markdown]
-# VERDICTPROSE
+# At 500 trajectories, then:
+#
+# - **H3 holds.** Random masks beat training on exactly the eight tasks that are scored. The gain is
+#   mostly on goals and waypoints; on cloning, `all` is the better of the two.
+# - **H4 holds.** Fine-tuning helps on every task, and by a little.
+# - **"4 of 8" does not.** `random` clearly beats one specialist, and clearly loses to six.
+# - **H1, H2 and "6 of 8" are undecided.** Fine-tuned `random` wins `past` and `future`, where a
+#   specialist soon memorises its data. On the other six tasks it cannot be told from the
+#   specialist. It never clearly loses, but a tie is not the win that the paper claims.
+#
+# Our specialists are stronger rivals than the paper's may have been, since each has its own
+# learning rate. And `all` and `random` are often still improving when their steps run out, so
+# these verdicts are about a laptop's budget.
 #
 # ## With less data, and more
 

@@ -45,8 +45,7 @@ plan(TableWorld(fb.DoorKey(), start), goal, "exact")
 # counts as distance 1.
 
 # %% tags=["remove-output"]
-runs = results.read("goal-query").replace({"mcmc": "MCMC", "smc": "SMC"})
-runs["name"] = runs.method.where(runs.model == "none", runs.model)
+runs = results.read("goal-query")
 points = runs.groupby(["name", "method", "budget"], sort=False).agg(
     seconds=("seconds", "median"), distance=("distance", "mean")
 )
@@ -67,7 +66,7 @@ quote(
 
 # %% [markdown]
 # ```{glue:figure} goal-query
-# :alt: Error against time on log axes. Rejection and SMC fall steadily, MCMC stays high, and the two networks start far to the left and level off.
+# :alt: Error against time on log axes. Rejection and SMC fall steadily, MCMC stays high at weight 10 and falls slowly at weight 1, and the two networks level off.
 # :figwidth: 100%
 #
 # Ten seeds for each budget. The leftmost point of each network is its single pass, and the others
@@ -75,9 +74,13 @@ quote(
 # ```
 #
 # One pass takes {glue:text}`one_pass_ms` ms and lands {glue:text}`one_pass_plain` from the truth,
-# or {glue:text}`one_pass_best` for the better model. No search is that close that soon. But more
-# time does little for a network, since its error is bias, while rejection and SMC go on improving.
-# MCMC, at the note's weight, hardly mixes.
+# or {glue:text}`one_pass_best` for the better model. In those few milliseconds, rejection and SMC
+# already beat the plain model and are close to the better one. After that there is no contest. A
+# network's error is bias, which more time cannot remove, while the searches go on improving. MCMC
+# does so only at a gentle weight; at the note's it hardly mixes.
+#
+# Search wins here because the goal is not rare, so there is little to search for. A network's cost
+# is the same however rare the goal is, which the next section puts to use.
 #
 # The comparison is not even in other ways. The searches were handed the true world and teacher. The
 # plain network had 500 trajectories, and {glue:text}`plain_training` seconds of training that the
@@ -183,8 +186,8 @@ show(plots.lines(panels, "symbols in the target", labels), "proposal-limits")
 #
 # ## Summary
 #
-# - A trained model answers at once, with a bias that more time does not remove. Search starts
-#   slowly and converges.
+# - A trained model answers at a fixed cost, with a bias that more time does not remove. Search
+#   converges, at a cost that grows as the goal gets rarer.
 # - As an importance-weighted proposal, the model gets its speed and keeps the right answer.
 # - That holds for questions like those it was trained on, and only pays if you have many.
 #

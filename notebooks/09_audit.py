@@ -345,7 +345,7 @@ show(plots.bars(moody, "training trajectories", "mean excess, nats", height=2.7)
 # :alt: Two groups of three bars. The model trained on episodes as recorded is lowest and improves with data, while the spliced and counted ones stay high.
 # :figwidth: 100%
 #
-# The default recipe on episodes as recorded and spliced, and counting, with a moody teacher.
+# The shortened best recipe on episodes as recorded and spliced, and counting, with a moody teacher.
 # ```
 #
 # MEMORYPROSE

@@ -56,8 +56,8 @@ def data_size(read: Read) -> Plan:
 
 
 def memory(read: Read) -> Plan:
-    """The default recipe with and without splicing, and counting, where the state is not Markov."""
-    plain = MoodyRun(scheme="random", test=1500)
+    """The best recipe with and without splicing, and counting, where the state is not Markov."""
+    plain = MoodyRun(scheme="mixed", recipe=SHORT, test=1500)
     runs = {
         "as recorded": plain,
         "spliced": replace(plain, splice=True, validation=0),

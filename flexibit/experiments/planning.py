@@ -137,6 +137,7 @@ class GoalQuery(Job):
 
     method: str
     budgets: tuple[int, ...]
+    weight: float = 10
     seeds: int = 10
 
     def run(self, parent: Model | None) -> tuple[Rows, None]:
@@ -151,7 +152,8 @@ class GoalQuery(Job):
     def actions(self, world: DoorKey, model: Model | None, budget: int, seed: int) -> Any:
         """``[9, 4]``: the distribution of each action that leads to the goal."""
         if model is None:
-            found = plan(TableWorld(world, START), GOAL, self.method, samples=budget, seed=seed)
+            board = TableWorld(world, START)
+            found = plan(board, GOAL, self.method, weight=self.weight, samples=budget, seed=seed)
             index = {move: i for i, move in enumerate(MOVES)}
             plans = np.array([[index[move] for move in each] for each in found.probabilities])
             return np.average(np.eye(4)[plans], 0, list(found.probabilities.values()))
@@ -163,15 +165,17 @@ class GoalQuery(Job):
 
 
 def goal_query(read: Read) -> Plan:
-    budgets = {
-        "rejection": (1, 3, 10, 30, 100, 300, 1000, 3000),
-        "mcmc": (300, 1000, 3000, 10_000, 30_000, 100_000),
-        "smc": (30, 100, 300, 1000, 3000, 10_000, 30_000),
+    steps = 300, 1000, 3000, 10_000, 30_000, 100_000
+    searches = {
+        "rejection": GoalQuery(method="rejection", budgets=(1, 3, 10, 30, 100, 300, 1000, 3000)),
+        "SMC": GoalQuery(method="smc", budgets=(30, 100, 300, 1000, 3000, 10_000, 30_000)),
+        "MCMC, weight 10": GoalQuery(method="mcmc", budgets=steps),
+        "MCMC, weight 1": GoalQuery(method="mcmc", budgets=steps, weight=1),
     }
-    for method, each in budgets.items():
-        yield {"method": method, "model": "none"}, GoalQuery(method=method, budgets=each)
+    for name, search in searches.items():
+        yield {"name": name, "method": search.method}, search
     plain = next(job for labels, job in heatmap(read, 500) if "ship" in labels)
     for name, parent in ("doorkey", plain), ("doorkey-best", best_run()):
         for method, each in ("one pass", (1,)), ("rollouts", (10, 30, 100, 300, 1000)):
             job = GoalQuery(parent=parent, method=method, budgets=each)
-            yield {"method": method, "model": name}, job
+            yield {"name": name, "method": method}, job
