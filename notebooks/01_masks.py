@@ -134,9 +134,8 @@ quote(sparse_tasks=f"{sparse['the eight tasks']:.0%}", sparse_fixed=f"{sparse['f
 # ```
 #
 # The tasks use nearly the whole range, and {glue:text}`sparse_tasks` of their masks hide 17 tokens
-# or more. A fixed rate of 50% hides that many in {glue:text}`sparse_fixed` of its draws, so a model
-# trained on it would meet those tasks almost unprepared. [A later chapter](09_audit.ipynb) measures
-# the damage.
+# or more. A fixed rate of 50% hides that many in {glue:text}`sparse_fixed` of its draws, and 15%
+# practically never. [A later chapter](09_audit.ipynb) measures how much that matters.
 #
 # ## A scheme of your own
 #

@@ -120,47 +120,54 @@ show(figure, "audit-kl")
 
 # %% [markdown]
 # ```{glue:figure} audit-kl
-# :alt: Two panels of three curves on a log scale. The plain model is highest, and the best and counted models are several times lower.
+# :alt: Two panels of three curves on a log scale. Each rises and falls. The plain model is mostly highest, the counted one lowest on the left, and the best one lowest on the right.
 # :figwidth: 100%
 #
 # Distance from the exact posterior, in nats, by how much the query shows.
 # ```
 #
-# KLPROSE
+# The networks are good at the two ends. With nothing shown they recite the prior, and with nearly
+# everything shown a neighbour gives the answer away. They are worst in between, where clues must be
+# chained over several steps, and a return makes that harder. The counted model chains perfectly, so
+# it wins when little is shown. It loses when much is, since a long query is likely to hold a step
+# that it never counted.
 #
 # ### Calibration
 #
 # When a model says 70%, does it happen 70% of the time? We sort every probability that it gave to
-# any label of a hidden token into ten bins, and count.
+# any label of a hidden token into ten bins. The exact posterior says how often each bin comes true,
+# with none of the noise of counting.
 
 
 # %% tags=["remove-output"]
+def of_hidden_tokens(beliefs):
+    return np.concatenate(
+        [each[hidden[:, :, i]].ravel() for i, each in enumerate(beliefs.values())]
+    )
+
+
 def calibration(answer):
-    said, happened = [], []
-    for column, belief in enumerate(answer.values()):
-        where = hidden[:, :, column]
-        real = batch.tokens[mask.target.any((1, 2)), :, column][where]
-        said.append(belief[where].ravel())
-        happened.append((real[:, None] == np.arange(belief.shape[-1])).ravel())
-    table = pd.DataFrame({"said": np.concatenate(said), "happened": np.concatenate(happened)})
+    said, happens = of_hidden_tokens(answer), of_hidden_tokens(truth)
     # The tiny shift keeps round fractions, which counting often gives, off the edges of the bins.
-    bins = table.groupby(((10 * table.said + 1e-4).clip(upper=9) // 1 + 0.5) / 10).mean()
-    return 100 * (bins.happened - bins.said)
+    bins = (np.minimum(10 * said + 1e-4, 9) // 1 + 0.5) / 10
+    return pd.Series(100 * (happens - said)).groupby(bins).mean()
 
 
 gaps = pd.DataFrame({name: calibration(each) for name, each in {**answers, "exact": truth}.items()})
-figure = plots.lines(gaps, "probability given", "happened minus given, percentage points")
+figure = plots.lines(gaps, "probability given", "true minus given, in points")
 show(figure, "audit-calibration")
 
 # %% [markdown]
 # ```{glue:figure} audit-calibration
-# :alt: Four curves around zero. The plain model strays furthest, and the others stay within a few points of the exact one.
+# :alt: Three curves that stay near a dashed line at zero for low probabilities, and dip a few points below it for high ones.
 # :figwidth: 100%
 #
-# Calibration. The exact posterior strays from zero only by sampling noise.
+# Calibration. Below zero, a model is too sure.
 # ```
 #
-# CALPROSE
+# All three are within a few points, and all are somewhat too sure of what they think likely. The
+# better recipe does little for that, since all three inherit the accidents of one small sample.
+# Calibration alone would not have told you which model to use.
 #
 # ### The worst answers
 #
@@ -197,7 +204,9 @@ for name, answer in answers.items():
 # The counted model, asked {glue:text}`worst_counted`.
 # ```
 #
-# WORSTPROSE
+# The networks fail at puzzles: a rare run of actions and a return leave only one path, and they give
+# a typical path instead. Counting fails where the answer rests on moves that it saw seldom or
+# never. None of them signals any doubt.
 #
 # ## Whole trajectories
 #
@@ -235,7 +244,9 @@ everyone = {**contestants, "exact": exact}
 pd.DataFrame({name: consistency(each) for name, each in everyone.items()}).T.round(2)
 
 # %% [markdown]
-# ORDERPROSE
+# A deviation of one nat means that the probability of an episode changes by a factor of about three
+# with the order. Both networks do best going forwards. The counted model is one distribution, so
+# its orders agree, except on the few episodes that hold a step that it never saw.
 #
 # ### Are the samples real?
 #
@@ -265,8 +276,23 @@ valid = pd.DataFrame(
 ).rename_axis(columns="given")
 valid.assign(mean=valid.mean(axis=1)).map("{:.0%}".format)
 
+# %% tags=["remove-cell"]
+quote(
+    valid_raw=f"{valid.loc['best'].mean():.0%}",
+    valid_checked=f"{valid.loc['best, checking itself'].mean():.0%}",
+)
+
 # %% [markdown]
-# VALIDPROSE
+# Filling in every token at once almost never works, even with the exact marginals. One at a time,
+# the best model is right far more often than the plain one, but its small errors add up. Most are
+# jumps: it strays too far from a pin, and then arrives there anyway.
+#
+# It can catch those itself, still with no environment. `cutoff=0.02` drops the labels that it
+# thinks very unlikely, and `redraws=5` has it read each sample back, and start again if it finds a
+# step that it would not have drawn. That lifts the share of valid samples from
+# {glue:text}`valid_raw` to {glue:text}`valid_checked`, at twice the cost or more. The price is that
+# rare true events are dropped too, so it is off by default. A missed return breaks no single step,
+# and goes unnoticed.
 #
 # ## Asking for a return
 #
@@ -287,13 +313,14 @@ show(plots.lines(panels, "return asked for", labels), "audit-returns")
 
 # %% [markdown]
 # ```{glue:figure} audit-returns
-# :alt: Achieved return follows the diagonal in the middle of the range. The share of exact hits is one for exact inference and falls at the extremes for the others.
+# :alt: The plain model overshoots every low return and hits only the highest ones. The other three follow the diagonal and nearly always hit.
 # :figwidth: 100%
 #
 # Sixty rollouts for each return, each from a start that allows it.
 # ```
 #
-# RETURNPROSE
+# The plain model can be told to do its best, and little else: ask for less, and it overshoots. The
+# best model delivers over the whole range, and the counted one lies on top of the exact answer.
 #
 # ## What helps
 #
@@ -313,7 +340,9 @@ show(figure, "audit-data-size")
 # Mean excess against the amount of data.
 # ```
 #
-# SIZEPROSE
+# With very little data the spliced network wins, because it generalises to steps that were never
+# recorded. With more, the networks level off, held back by their 1,500 steps and not by the data.
+# Counting just goes on improving.
 
 # %% tags=["remove-output"]
 changes = results.read("ablations").groupby("change", sort=False).excess.mean()
@@ -322,13 +351,21 @@ show(figure, "audit-ablations")
 
 # %% [markdown]
 # ```{glue:figure} audit-ablations
-# :alt: Horizontal bars of mean excess, one for each change to the recipe. No splicing and the fixed masking rates are by far the longest.
+# :alt: Horizontal bars of mean excess, one for each change to the recipe. No splicing and a fixed masking rate of 15% are by far the longest, and the rest are close together.
 # :figwidth: 100%
 #
 # The best recipe, with one change at a time.
 # ```
 #
-# ABLATIONPROSE
+# Splicing is what matters: without it, this recipe overfits badly. Training for longer is the other
+# large gain, from the first bar to the shipped model's {glue:text}`best_excess`. Depth and annealing
+# help a little, and the lighter weight decay makes no difference in so short a run.
+#
+# The extra masks do not help this measure at all, and plain random masks score better. They are
+# there for what it does not test, which is states in part and whole trajectories.
+#
+# As for the paper's rate from $U(0, 1)$: BERT's fixed 15% is indeed far worse, but a fixed 50% is
+# almost as good.
 #
 # ## When the state is not Markov
 #
@@ -352,7 +389,14 @@ show(plots.bars(moody, "training trajectories", "mean excess, nats", height=2.7)
 #
 # ## Summary: where the transformer loses
 #
-# SUMMARYPROSE
+# - Splicing and longer training cut the mean excess from {glue:text}`plain_excess` to
+#   {glue:text}`best_excess`, on the same 500 trajectories.
+# - **Counting still wins**, at {glue:text}`counted_excess` with no training, and it pulls far ahead
+#   with more data. If your states can be listed and are Markov, count.
+# - A network is weak at long deductions, its answers do not form one distribution, and it cannot
+#   tell that a query is impossible.
+# - It earns its place when steps are missing from the data, when history matters, or when states
+#   are [too many to count](10_your_data.ipynb).
 #
 # ## Exercises
 #

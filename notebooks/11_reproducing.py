@@ -32,7 +32,7 @@ from flexibit.experiments.reproduce import STAGES
 # | `make book` | runs the notebooks with papermill, and renders `_build/html` | BOOKMIN |
 # | `make test` | pytest, nbval, and the figure and browser tests | TESTMIN |
 # | `make reproduce` | retrains the shipped weights and results | see below |
-# | `make bench` | measures speed, into `benchmarks/results`; WebPPL's part needs Node | BENCHMIN |
+# | `make bench` | measures speed, into `benchmarks/results`; parts need Node and Chromium | 25 |
 # | `make notebooks` | rewrites the notebooks' committed outputs | |
 # | `make baselines` | accepts the figures as they now are | |
 # | `.ci/run` | lints, tests, builds the book and tries the wheel, as CI does | |
@@ -66,7 +66,7 @@ quote(
 stages[["machine", "python", "torch", "numpy"]].drop_duplicates().style.hide().set_uuid("versions")
 
 # %% [markdown]
-# The processor was CPUNAME, with no GPU. `requirements.txt` pins the other versions.
+# The processor was a virtual AMD EPYC with two cores, with no GPU. `requirements.txt` pins the other versions.
 #
 # Each finished run is kept in `.runs`, under a key made of its whole configuration and a recipe
 # version. So you can stop at any time, and the same command carries on. A run that fails is
@@ -94,7 +94,10 @@ stages[["machine", "python", "torch", "numpy"]].drop_duplicates().style.hide().s
 # flexibit reproduce --scheduler tcp://HOST:8786          # or: make reproduce SCHEDULER=...
 # ```
 #
-# ## Larger data
+# ## Other benchmarks
+#
+# The benchmarks of [training](03_training.ipynb) and [planning](07_planning.ipynb) are in their
+# chapters.
 #
 # `make bench` also loads a shuffled table with `from_frame` and trains on it, at two sizes. Memory
 # is the peak outside torch, whose share does not depend on the size of the data.
@@ -103,8 +106,16 @@ stages[["machine", "python", "torch", "numpy"]].drop_duplicates().style.hide().s
 results.read("scale", CHECKOUT / "benchmarks" / "results").set_index("steps").round(1)
 
 # %% [markdown]
-# Loading grows in step with the data. Training stores no snippets, but cuts each batch as it goes.
+# Memory grows in step with the data, and loading a little faster, since it sorts. Training stores no
+# snippets but cuts each batch as it goes, so an update takes no longer.
 #
+# Last, it times the [playground](../book/playground.md) in Chromium, from a click until the page is
+# laid out again.
+
+# %%
+results.read("playground", CHECKOUT / "benchmarks" / "results").set_index("click").round()
+
+# %% [markdown]
 # ## Changing a chapter
 #
 # Each chapter is a jupytext pair. Edit the `.py`, and run `make notebooks ONLY=04` to rewrite its

@@ -87,7 +87,7 @@ def marginal_rows(
 ) -> Figure:
     """A row of boards for each ``[T, cells]`` array of probabilities. ``given`` marks timesteps."""
     steps = len(next(iter(rows.values())))
-    figure, axes = canvas(len(rows), steps, 0.78 * len(rows) + 1.05)
+    figure, axes = canvas(len(rows), steps, 0.72 * len(rows) + 1.2)
     for row, (name, belief) in zip(axes, rows.items(), strict=True):
         for ax, cells in zip(row, belief, strict=True):
             image = ax.imshow(
