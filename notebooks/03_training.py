@@ -11,7 +11,7 @@
 #
 # Can one small network learn all eight tasks from 500 trajectories, without being trained on any of
 # them? This chapter builds the network and trains it from scratch on random masks, while we watch
-# each task's loss fall towards its Bayes floor. It takes about half a minute.
+# each task's loss fall towards its Bayes floor. The chapter runs in about a minute.
 
 # %% tags=["parameters"]
 seed = 0
@@ -41,7 +41,7 @@ world = fb.DoorKey()
 data = world.sample(trajectories, seed=seed)
 
 shipped = fb.load("doorkey")
-mask = masks.draw("random", data.schema, data.snippets(10)[:1], np.random.default_rng(3))
+mask = masks.draw("random", data.schema, data.snippets(10)[:1], np.random.default_rng(0))
 show(plots.architecture(shipped, mask), "figure-2")
 
 # %% [markdown]
@@ -136,7 +136,7 @@ excess.assign(mean=excess.mean(axis=1)).round(2)
 
 # %% tags=["remove-output"]
 options = {"validation": validation, "seed": seed, "device": device, "progress": progress}
-options["recipe"] = fb.Recipe(steps=250, rate=0.005, patience=99, validation_snippets=400)
+options["recipe"] = fb.Recipe(steps=248, rate=0.005, patience=99, validation_snippets=400)
 runs = {
     "From scratch": fb.train(data, "goal", **options),
     "Fine-tuned from random masks": fb.train(data, "goal", init=model, **options),
@@ -156,7 +156,7 @@ show(plots.lines(curves, "step", "goal loss, nats"), "fine-tuning", live=True)
 # ```
 #
 # A training loss under the Bayes floor can only mean that the model is memorising its 500
-# trajectories. That, and not speed, is what limits every model on this data. [The
+# trajectories. That, and not speed, is what limits the tasks that choose actions. [The
 # sweep](06_sweep.ipynb) settles which way of training ends up best.
 #
 # ## Speed
@@ -191,7 +191,7 @@ quote(speed_up=f"{bench['speed-up']:.0f}")
 #
 # - The network is a small bidirectional transformer over stacked timesteps.
 # - One run on random masks brings all eight tasks near their floors.
-# - With 500 trajectories, overfitting is the limit.
+# - With 500 trajectories, a model soon starts to memorise the actions.
 #
 # ## Exercises
 #

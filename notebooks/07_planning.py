@@ -17,7 +17,7 @@
 
 # %% tags=["parameters"]
 seed = 0
-steps = 20_000
+steps = 400_000
 
 # %%
 import math
@@ -118,22 +118,22 @@ quote(
 # %% tags=["remove-output"]
 chains = {w: plan(world, "abc", "mcmc", weight=w, samples=steps, seed=seed) for w in (10, 1)}
 lengths = {
-    f"Weight {w}": pd.DataFrame({"moves": [len(moves) for moves, _ in chain.chain]}).iloc[::50]
+    f"Weight {w}": pd.DataFrame({"moves": [len(moves) for moves, _ in chain.chain]})[:10_000:50]
     for w, chain in chains.items()
 }
 climbs = {
     f"chain {n}": [
         world.distance(end, "abcdcb")
-        for _, end in plan(world, "abcdcb", "mcmc", soft=True, samples=4000, seed=seed + n).chain
+        for _, end in plan(world, "abcdcb", "mcmc", soft=True, samples=20_000, seed=seed + n).chain
     ]
     for n in (1, 2, 3)
 }
-climb = pd.DataFrame(climbs).iloc[::20]
+climb = pd.DataFrame(climbs).iloc[::100]
 show(plots.lines(climb, "step", "distance from abcdcb", height=2.5), "mcmc-climb")
 
 # %% [markdown]
 # ```{glue:figure} mcmc-climb
-# :alt: Three staircases of distance falling towards zero over a few thousand steps.
+# :alt: Three staircases of distance falling towards zero over thousands of steps.
 # :figwidth: 100%
 #
 # Three chains on the note's second target, at its weight of 10.
@@ -156,13 +156,13 @@ table.rename_axis("P(number of moves)").round(2).T
 # :alt: At weight 10 the plan length stays flat for thousands of steps. At weight 1 it jumps constantly.
 # :figwidth: 100%
 #
-# The length of the current plan for the target `abc`, every 50th step. The table above has each
-# chain's posterior over lengths.
+# The length of the current plan for the target `abc`, over the first 10,000 steps. The table above
+# has each whole chain's posterior over lengths.
 # ```
 #
 # To get from one solution to a different one, the chain must pass through a miss, and at weight 10
 # it accepts a miss about once in $e^{10} \approx 22{,}000$ proposals. So it reports whichever
-# family of solutions it met first. At weight 1 it mixes, and agrees with the exact answer. That
+# family of solutions it met first. At weight 1 it mixes, and nears the exact answer. That
 # answer comes from dynamic programming, which merges all the plans that reach the same state after
 # the same number of moves.
 #
@@ -170,8 +170,8 @@ table.rename_axis("P(number of moves)").round(2).T
 #
 # The note ends by suggesting that moves be sampled one at a time, with partial credit. That is
 # sequential Monte Carlo {cite:p}`delmoral2006smc`. Many **particles** each make a random move.
-# Those that look promising gain weight and are copied, and the rest die out. Here the credit is for
-# a correct prefix:
+# Those that look promising gain weight and are copied, and the rest die out. Here the credit is
+# mostly for a correct prefix:
 #
 # ```{literalinclude} ../flexibit/planning/listworld.py
 # :pyobject: ListWorld.credit
@@ -188,7 +188,7 @@ show(plots.particles(stages, "abcdcb"), "particles")
 
 # %% [markdown]
 # ```{glue:figure} particles
-# :alt: Seven columns of list states with bars. In each the longest bar is the next prefix of the target.
+# :alt: Seven columns of list states with bars. In each, the prefixes of the target hold most of the weight.
 # :figwidth: 100%
 #
 # The heaviest states among 1,000 particles on their way to `abcdcb`. A bar across its whole column
@@ -222,7 +222,7 @@ show(plots.lines(panels, "symbols in the target", labels, log=["x", "xy"]), "sca
 
 # %% [markdown]
 # ```{glue:figure} scaling
-# :alt: Success falls to zero at about six symbols for rejection and the exact method, later for MCMC, and stays at one for SMC, which is also the cheapest.
+# :alt: Success collapses at six symbols for rejection and the exact method, later for MCMC, and stays at one for SMC, which is the cheapest past four symbols.
 # :figwidth: 100%
 #
 # Each curve ends where we stopped trying that method. The exact method "fails" by refusing a
@@ -238,7 +238,7 @@ smc[[3, 4, 6, 10, 20, 30, 100]].map("{:.2g}".format).to_frame("SMC's evidence / 
 
 # %% [markdown]
 # For a long target, nearly all of the posterior lies on roundabout plans that push symbols out of
-# order and swap them into place. A prefix score gives those no credit, so 1,000 particles never
+# order and swap them into place. A prefix score gives those little credit, so 1,000 particles never
 # find them. The estimate is still unbiased, but its mean is carried by runs too rare to see. Trust
 # SMC's plans at any length, and its probabilities only for short targets.
 #

@@ -74,8 +74,8 @@ quote(
 # ```
 #
 # One pass takes {glue:text}`one_pass_ms` ms and lands {glue:text}`one_pass_plain` from the truth,
-# or {glue:text}`one_pass_best` for the better model. In those few milliseconds, rejection and SMC
-# already beat the plain model and are close to the better one. After that there is no contest. A
+# or {glue:text}`one_pass_best` for the better model. No search is as close as the better model that
+# soon, but rejection and SMC pass it within milliseconds. After that there is no contest. A
 # network's error is bias, which more time cannot remove, while the searches go on improving. MCMC
 # does so only at a gentle weight; at the note's it hardly mixes.
 #

@@ -73,8 +73,14 @@ class ListWorld:
         return range(max(2 * len(target), 1) + len(self.start))
 
     def credit(self, state: str, target: str) -> float:
-        """For each leading symbol that is right, a little more than the odds against that push."""
-        return Prefix.similarity(state, target) * math.log(5 * len(self.symbols))
+        """For each leading symbol that is right, a little more than the odds against that push.
+
+        Part of it is paid for a right symbol in any place, which keeps plans with swaps alive. That
+        part shrinks as the target grows, since chance can only sort out a few symbols.
+        """
+        anywhere = 2 / max(len(target), 4)
+        leading, missing = Prefix.similarity(state, target), self.fewest_moves(state, target)
+        return ((1 - anywhere) * leading - anywhere * missing) * math.log(5 * len(self.symbols))
 
     def fewest_moves(self, state: str, target: str) -> int:
         """A lower bound: each missing symbol needs a push, and each spare one a pop."""

@@ -34,13 +34,13 @@ def _looks(panels: Mapping[str, pd.DataFrame]) -> dict[Any, tuple[str, str]]:
     names = dict.fromkeys(name for table in panels.values() for name in table.columns)
     others = [name for name in names if not is_truth(name)]
     looks = {name: (PALETTE[i % 6], MARKERS[(i + i // 6) % 6]) for i, name in enumerate(others)}
-    return {name: looks.get(name, (INK, "x")) for name in names}
+    return {name: looks.get(name, (INK, "")) for name in names}
 
 
 def _legend(figure: Figure, handles: Mapping[Any, Any]) -> None:
     if len(handles) > 1:
         labels = [plain(name) for name in handles]
-        columns = len(labels) if sum(map(len, labels)) < 66 else 3
+        columns = len(labels) if sum(map(len, labels)) < 60 and len(labels) < 6 else 3
         figure.legend(handles.values(), labels, loc="outside upper center", ncols=columns)
 
 

@@ -163,3 +163,9 @@ def test_the_learned_proposal_matches_the_exact_posterior(soft):
     assert lengths < 0.04
     assert found.evidence == pytest.approx(truth.evidence, 0.06)
     assert soft or found.diagnostics["hit rate"] > 0.5
+
+
+def test_smc_by_default_finds_the_plans_that_need_swaps():
+    """Half of the posterior for abcd lies on five and seven moves."""
+    runs = [plan(LISTS, "abcd", seed=seed).lengths for seed in range(20)]
+    assert np.median([each.get(5, 0) + each.get(7, 0) for each in runs]) > 0.3
