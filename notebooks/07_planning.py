@@ -161,8 +161,8 @@ table.rename_axis("P(number of moves)").round(2).T
 # ```
 #
 # To get from one solution to a different one, the chain must pass through a miss, and at weight 10
-# it accepts a miss about once in $e^{10} \approx 22{,}000$ proposals. So it reports whichever
-# family of solutions it met first. At weight 1 it mixes, and nears the exact answer. That
+# it accepts a miss about once in $e^{10} \approx 22{,}000$ proposals. So it seldom leaves one
+# family of solutions for another, and its shares are accidents. At weight 1 it mixes, and nears the exact answer. That
 # answer comes from dynamic programming, which merges all the plans that reach the same state after
 # the same number of moves.
 #

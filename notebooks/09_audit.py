@@ -134,9 +134,9 @@ show(figure, "audit-kl")
 #
 # ### Calibration
 #
-# When a model says 70%, does it happen 70% of the time? We sort every probability that it gave to
-# any label of a hidden token into ten bins. The exact posterior says how often each bin comes true,
-# with none of the noise of counting.
+# When a model says 70%, does it happen 70% of the time? We take every probability near 70% that it
+# gave to a label of a hidden token, and likewise for the other tenths. The exact posterior says how
+# often those come true, with none of the noise of counting.
 
 
 # %% tags=["remove-output"]
@@ -148,9 +148,9 @@ def of_hidden_tokens(beliefs):
 
 def calibration(answer):
     said, happens = of_hidden_tokens(answer), of_hidden_tokens(truth)
-    # The tiny shift keeps round fractions, which counting often gives, off the edges of the bins.
-    bins = (np.minimum(10 * said + 1e-4, 9) // 1 + 0.5) / 10
-    return pd.Series(100 * (happens - said)).groupby(bins).mean()
+    centres = np.linspace(0, 1, 11)
+    nearness = (np.maximum(0.1 - abs(said - centre), 0) for centre in centres)
+    return pd.Series([100 * np.average(happens - said, weights=w) for w in nearness], centres)
 
 
 gaps = pd.DataFrame({name: calibration(each) for name, each in {**answers, "exact": truth}.items()})
@@ -165,9 +165,9 @@ show(figure, "audit-calibration")
 # Calibration. Below zero, a model is too sure.
 # ```
 #
-# All three are within a few points, and all are somewhat too sure of what they think likely. The
-# better recipe does little for that, since all three inherit the accidents of one small sample.
-# Calibration alone would not have told you which model to use.
+# All three are a few points too sure of what they think likely, since they inherit the accidents
+# of one small sample. The best model is the *worst* calibrated. It trusts its data more, which pays
+# on the whole, but calibration alone would have chosen the wrong model.
 #
 # ### The worst answers
 #
@@ -374,18 +374,27 @@ show(figure, "audit-ablations")
 # ($\beta = 3$) or contrary ($\beta = -1$). A few moves now reveal a great deal about the rest.
 
 # %% tags=["remove-output"]
-moody = results.read("memory").pivot_table("excess", "trajectories", "model", sort=False)
-show(plots.bars(moody, "training trajectories", "mean excess, nats", height=2.7), "audit-memory")
+moody = results.read("memory")
+tasks = {"Cloning": ["bc"], "Future": ["future"], "Mean of all eight": list(masks.TASKS)}
+panels = {
+    title: moody[moody.task.isin(some)].pivot_table("excess", "trajectories", "model", sort=False)
+    for title, some in tasks.items()
+}
+show(plots.bars(panels, "trajectories", ["excess, nats", "", ""], height=2.7), "audit-memory")
 
 # %% [markdown]
 # ```{glue:figure} audit-memory
-# :alt: Two groups of three bars. The model trained on episodes as recorded is lowest and improves with data, while the spliced and counted ones stay high.
+# :alt: Three panels of bars. With more data, the model trained on episodes as recorded becomes the lowest on cloning and on the future, while the spliced and counted ones barely improve.
 # :figwidth: 100%
 #
 # The shortened best recipe on episodes as recorded and spliced, and counting, with a moody teacher.
 # ```
 #
-# MEMORYPROSE
+# Splicing joins keen beginnings to contrary endings, and so erases the very thing that there was to
+# learn. Ten times the data hardly helps it, and counting has the same flaw. The network that sees
+# episodes as recorded learns to read the mood, and with 5,000 it beats both where the mood matters
+# most. That is why `splice=True` is never the default. Even so, counting keeps the best mean here,
+# because it is nearly perfect on the tasks that the mood barely touches.
 #
 # ## Summary: where the transformer loses
 #
