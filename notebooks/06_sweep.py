@@ -62,7 +62,8 @@ quote(
 #
 # Every regime gets the same care. Each tries four learning rates, on a seed that the sweep does not
 # use, and keeps the one with the lowest validation loss. That is done at 50 trajectories and at
-# 500, whose rates also serve for 1,000. Each run stops early on 1,000 validation episodes, under
+# 500, whose rates also serve for 1,000. Some best rates lie at an end of their range, so tuning
+# could go further. Each run stops early on 1,000 validation episodes, under
 # its own masks, and takes 1,500 steps at most, or 500 to fine-tune. All models then sit one test,
 # with the same fresh episodes and the same masks. The test leaves no score behind a verdict with a
 # standard error above {glue:text}`sweep_error`. Seeds differ by more: the standard error of a mean
@@ -195,13 +196,17 @@ for regime in "random", "random+finetune":
 pd.DataFrame(rows).T[ours.columns].round(2)
 
 # %% [markdown]
-# PUBLISHEDPROSE But treat the published table as context, and not as a bar that we have cleared. We
-# lack the data set behind it, and the authors' own code does better than it on fresh data from
-# their generator.
+# Our losses are lower on every task, and by far the most on the dynamics. But treat the published
+# table as context, and not as a bar that we have cleared. We lack the data set behind it, and the
+# authors' own code does better than it on fresh data from their generator.
 #
 # ## Summary
 #
-# SUMMARYPROSE
+# - One model trained on random masks is competent at all eight tasks, but it seldom beats a
+#   well-tuned specialist.
+# - At the paper's 500 trajectories, random masks beat the mixture of tasks, and fine-tuning brings
+#   them level with the specialists or ahead.
+# - Verdicts depend on the amount of data, and ratios of losses mislead where floors differ.
 #
 # ## Exercises
 #

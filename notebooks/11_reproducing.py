@@ -29,10 +29,10 @@ from flexibit.experiments.reproduce import STAGES
 #
 # | Command | What it does | Minutes on two cores |
 # | --- | --- | --- |
-# | `make book` | runs the notebooks with papermill, and renders `_build/html` | BOOKMIN |
-# | `make test` | pytest, nbval, and the figure and browser tests | TESTMIN |
+# | `make book` | runs the notebooks with papermill, and renders `_build/html` | about 4 |
+# | `make test` | pytest, nbval, and the figure and browser tests | about 10 |
 # | `make reproduce` | retrains the shipped weights and results | see below |
-# | `make bench` | measures speed, into `benchmarks/results`; parts need Node and Chromium | 25 |
+# | `make bench` | measures speed, into `benchmarks/results`; parts need Node and Chromium | about 25 |
 # | `make notebooks` | rewrites the notebooks' committed outputs | |
 # | `make baselines` | accepts the figures as they now are | |
 # | `.ci/run` | lints, tests, builds the book and tries the wheel, as CI does | |

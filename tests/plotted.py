@@ -31,6 +31,9 @@ def data_of(figure):
         for i, each in enumerate([*ax.images, *ax.collections]):
             if ax.get_label() == "<colorbar>":
                 series["range"] = [*ax.get_xlim(), *ax.get_ylim()]
+            elif np.ndim(pixels := each.get_array()) == 3:  # a rendered frame: its mean by tile
+                tiles = Image.fromarray(np.asarray(pixels)).resize((6, 6), Image.BOX)
+                series[f"tiles {i}"] = np.asarray(tiles)
             elif each.get_array() is not None:
                 series[f"shades {i}"] = each.get_array()
             elif isinstance(each, LineCollection):

@@ -39,15 +39,15 @@ def test_chapter(chapter, monkeypatch, request):
             panels = ",\n".join(json.dumps(panel) for panel in plotted.data_of(figure))
             (BASELINES / f"{name}.json").write_text(f"[\n{panels}\n]\n")
             plotted.picture_of(figure).quantize(128).save(BASELINES / f"{name}.png", optimize=True)
-        problems.extend(
-            f"{name}: {each}" for kind in differences(figure, name, live) for each in kind
-        )
+        else:
+            in_data, in_picture = differences(figure, name, live)
+            problems.extend(f"{name}: {each}" for each in in_data + in_picture)
 
     monkeypatch.setattr(book, "show", check)
     monkeypatch.setattr(book, "quote", lambda **numbers: None)
     runpy.run_path(str(chapter))
     assert sorted(shown) == sorted(captioned(chapter))
-    assert not problems, "If the change is intended, run: make baselines"
+    assert not problems, "\n".join([*problems, "If that is intended, run: make baselines"])
 
 
 def test_no_baseline_is_left_over():
