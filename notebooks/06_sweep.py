@@ -79,7 +79,7 @@ show(paper.figure6(sweep), "figure-6")
 
 # %% [markdown]
 # ```{glue:figure} figure-6
-# :alt: Two heatmaps of twelve regimes by eight tasks. The specialists are pale only on and near their own task, and the four multi-task rows at the bottom are pale almost throughout.
+# :alt: Two heatmaps of twelve regimes by eight tasks. The specialists are pale only on and near their own task, and the four multi-task rows at the bottom are paler overall.
 # :figwidth: 100%
 #
 # **The paper's Figure 6**, above as the paper normalises it and below as excess. Paler is better.
@@ -146,8 +146,7 @@ verdicts.verdicts(sweep).set_index(["claim", "verdict", "comparison"])
 #   specialist soon memorises its data. On the other six tasks it cannot be told from the
 #   specialist. It never clearly loses, but a tie is not the win that the paper claims.
 #
-# Our specialists are stronger rivals than the paper's may have been, since each has its own
-# learning rate. And `all` and `random` are often still improving when their steps run out, so
+# Our specialists are strong rivals, since each has its own learning rate. And `all` and `random` are often still improving when their steps run out, so
 # these verdicts are about a laptop's budget.
 #
 # ## With less data, and more
@@ -179,7 +178,10 @@ show(plots.lines(panels, "trajectories", "excess, nats", log="xy", height=3.4), 
 # trajectories, so those verdicts have wider intervals.
 # ```
 #
-# SIZEPROSE
+# With 50 trajectories, random masks are the worst way to learn to choose actions. With 1,000,
+# fine-tuned `random` pulls ahead and wins five tasks, which is what H1 asks of it. H1 stays
+# undecided there only because fine-tuned `all` wins fewer. At both sizes H4 fails on the word
+# "slightly": fine-tuning helps by *more* than 0.1 nats, for one mixture or both.
 #
 # ## Beside the published numbers
 #
