@@ -63,7 +63,7 @@ quote(
 # with:
 
 # %%
-stages[["machine", "python", "torch", "numpy"]].drop_duplicates().style.hide().set_uuid("versions")
+stages[["machine", "python", "torch", "numpy"]].drop_duplicates().set_index("machine")
 
 # %% [markdown]
 # The processor was a virtual AMD EPYC with two cores, with no GPU. `requirements.txt` pins the other versions.
