@@ -175,7 +175,7 @@ show(plots.lines(panels, "symbols in the target", labels), "proposal-limits")
 # Past four symbols it often still hits, but its evidence falls well short. Those targets allow
 # plans of more than seven moves, which the network has never seen and almost never proposes. Past
 # seven symbols it cannot even be shown the target, and `plan` says so. Below four it wastes
-# proposals on plans that are too long for the prior. SMC has none of these limits, and needs no
+# proposals on plans that are too long for the prior. SMC finds plans at any length, and needs no
 # training.
 #
 # Training is the other cost. Making the data and training took {glue:text}`proposer_training`

@@ -19,7 +19,7 @@
 # | a table with one row per step | `fb.Trajectories.from_frame(df, episode=, time=, states=, action=)` |
 # | arrays | `fb.Trajectories.from_arrays(states, actions, rewards)` |
 #
-# This chapter works through three cases, training a model for each in a few seconds. [Limits and
+# This chapter works through three cases, training a model for each as it goes. [Limits and
 # formats](../book/limits.md) has the fine print.
 
 # %% tags=["parameters"]

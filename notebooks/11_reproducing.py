@@ -106,8 +106,8 @@ stages[["machine", "python", "torch", "numpy"]].drop_duplicates().set_index("mac
 results.read("scale", CHECKOUT / "benchmarks" / "results").set_index("steps").round(1)
 
 # %% [markdown]
-# Memory grows in step with the data, and loading a little faster, since it sorts. Training stores no
-# snippets but cuts each batch as it goes, so an update takes no longer.
+# Memory grows in step with the data, and loading time a little more, since it sorts. Training
+# stores no snippets but cuts each batch as it goes, so an update takes no longer.
 #
 # Last, it times the [playground](../book/playground.md) in Chromium, from a click until the page is
 # laid out again.
