@@ -46,7 +46,7 @@ def test_one_seed_gives_one_result_and_global_state_is_untouched(world, data, mo
 
     before = global_state()
     for call in calls:
-        first, again, other = (np.array(call(seed)).tolist() for seed in (1, 1, 2))
+        first, again, other = (np.asarray(call(seed)).tolist() for seed in (1, 1, 2))
         np.testing.assert_equal(first, again)
         assert repr(first) != repr(other)
     np.testing.assert_equal(global_state(), before)
