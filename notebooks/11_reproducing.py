@@ -29,8 +29,8 @@ from flexibit.experiments.reproduce import STAGES
 #
 # | Command | What it does | Minutes on two cores |
 # | --- | --- | --- |
-# | `make book` | runs the notebooks with papermill, and renders `_build/html` | about 4 |
-# | `make test` | pytest, nbval, and the figure and browser tests | about 10 |
+# | `make book` | runs the notebooks with papermill, and renders `_build/html` | about 3 |
+# | `make test` | pytest, nbval, and the figure and browser tests | about 7 |
 # | `make reproduce` | retrains the shipped weights and results | see below |
 # | `make bench` | measures speed, into `benchmarks/results`; parts need Node and Chromium | about 25 |
 # | `make notebooks` | rewrites the notebooks' committed outputs | |
@@ -74,7 +74,8 @@ stages[["machine", "python", "torch", "numpy"]].drop_duplicates().set_index("mac
 # its configuration, raise `RECIPE_VERSION` in `flexibit/experiments/runner.py`.
 #
 # Training is not bit-stable between processors. Expect your tables to agree with these to about the
-# spread between seeds, and not digit for digit.
+# spread between seeds, and not digit for digit. So after `make reproduce` or `make bench`, run
+# `make notebooks baselines`, or `make test` will report the changed numbers.
 #
 # ### Without the checkout, or on a cluster
 #
