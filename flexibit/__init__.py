@@ -1,50 +1,34 @@
-"""FlexiBiT: every question about a trajectory is a mask, and one model answers them all."""
+"""FlexiBiT: every question about a trajectory is a mask, and one model answers them all.
 
-from . import masks
-from .evaluation import evaluate, excess
-from .exact import Exact
-from .joint import log_likelihood, sample
-from .markov import Counted
-from .masks import Mask
-from .model import Model, Shape
-from .predictor import ImpossibleEvidence, Predictor
-from .queries import Query, marginals, queries_from
-from .rollouts import rollout
-from .schema import Factor, Schema
-from .search import backward, beam_search
-from .storage import load
-from .training import Recipe, train
-from .trajectories import Trajectories
-from .worlds.doorkey import DoorKey
-from .worlds.tables import Tables
+The public names are listed in ``api.py``. They load on first use, since torch takes seconds to.
+"""
 
-__version__ = "0.1.0"
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
 
-__all__ = [
-    "Counted",
-    "DoorKey",
-    "Exact",
-    "Factor",
-    "ImpossibleEvidence",
-    "Mask",
-    "Model",
-    "Predictor",
-    "Query",
-    "Recipe",
-    "Schema",
-    "Shape",
-    "Tables",
-    "Trajectories",
-    "backward",
-    "beam_search",
-    "evaluate",
-    "excess",
-    "load",
-    "log_likelihood",
-    "marginals",
-    "masks",
-    "queries_from",
-    "rollout",
-    "sample",
-    "train",
-]
+import gymnasium
+
+if TYPE_CHECKING:
+    from . import markov as markov
+    from . import masks as masks
+    from . import queries as queries
+    from .api import *  # noqa: F403
+
+__version__ = "0.2.0"
+
+gymnasium.register("FlexiBiT/DoorKey-v0", "flexibit.worlds.doorkey.env:DoorKeyEnv")
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__all__":
+        return [*import_module(".api", __name__).__all__, "masks"]
+    if not name.startswith("_") and find_spec(f".{name}", __name__):
+        return import_module(f".{name}", __name__)
+    if not name.startswith("_") and name in (api := import_module(".api", __name__)).__all__:
+        return getattr(api, name)
+    raise AttributeError(f"module 'flexibit' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*__getattr__("__all__"), "__version__"])

@@ -7,15 +7,19 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from .experiments.reproduce import STAGES, reproduce
-from .storage import SHIPPED
+from . import __version__
+
+# The library is imported only once there is work to do, so that --help answers at once.
+SHIPPED = Path(__file__).with_name("shipped")
 
 
 def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(prog="flexibit", description="Reproduce the FlexiBiT paper.")
+    top.add_argument("--version", action="version", version=f"flexibit {__version__}")
+    stages = sorted(path.stem for path in SHIPPED.glob("*.json"))
     commands = top.add_subparsers(dest="command", required=True)
     again = commands.add_parser("reproduce", help="retrain the shipped models and results")
-    again.add_argument("stages", nargs="*", help=f"any of {', '.join(STAGES)} (default: all)")
+    again.add_argument("stages", nargs="*", help=f"any of {', '.join(stages)} (default: all)")
     again.add_argument(
         "--out",
         type=Path,
@@ -23,6 +27,8 @@ def parser() -> argparse.ArgumentParser:
         help="folder for the tables and weights (default: %(default)s)",
     )
     again.add_argument("--runs", type=Path, help="folder of finished runs (default: OUT/runs)")
+    again.add_argument("--quick", action="store_true", help="six seeds for sweep-500, not 18")
+    again.add_argument("--device", default="cpu", help="where to train, such as cuda")
     where = again.add_mutually_exclusive_group()
     where.add_argument("--workers", type=int, help="local processes (default: one for each core)")
     where.add_argument("--scheduler", help="address of a Dask scheduler (needs the dask extra)")
@@ -42,8 +48,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     args = parser().parse_args(arguments)
     try:
         if args.command == "reproduce":
+            from .experiments.reproduce import reproduce
+
             runs = args.runs or args.out / "runs"
-            reproduce(args.stages, args.out, runs, workers=args.workers, scheduler=args.scheduler)
+            options = {name: getattr(args, name) for name in ("workers", "scheduler", "device", "quick")}
+            reproduce(args.stages, args.out, runs, **options)
             print(f"Wrote the results to {args.out}")
         else:
             from .paper import write_figures

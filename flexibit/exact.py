@@ -1,79 +1,48 @@
-"""Exact Bayesian inference by forward-backward: the truth that models are checked against."""
+"""Exact Bayesian inference: the truth that models are checked against."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
-from scipy import sparse
 
-from .predictor import Beliefs, ImpossibleEvidence
-from .trajectories import Snippets
-from .worlds.tables import Tables, World
-
-MAX_EDGES = 20_000_000
-CHUNK_CELLS = 1_000_000  # the (snippet, node, action) cells worked on at once
-
-
-@dataclass(frozen=True)
-class Trellis:
-    """The world unrolled in time. A node is a state together with the reward collected so far.
-
-    Attributes:
-        states: for each step, ``[nodes]``: the state of each node.
-        steps: for each step, sparse ``[next nodes, nodes * A]``: transition probabilities.
-        totals: ``[nodes after the last step]``: the return of each.
-    """
-
-    states: list[np.ndarray]
-    steps: list[sparse.csr_array]
-    totals: np.ndarray
-
-
-def unroll(tables: Tables, reward: np.ndarray) -> Trellis:
-    """Follow every outcome from the start, merging paths that agree on state and reward."""
-    state = np.flatnonzero(tables.start)
-    total = np.zeros(len(state))
-    states, steps, edges = [], [], 0
-    for _ in range(tables.horizon):
-        edges += int(np.count_nonzero(tables.probability, axis=(1, 2))[state].sum())
-        if edges > MAX_EDGES:
-            raise ValueError(
-                f"This problem is too large for exact inference: the limit is {MAX_EDGES:,} "
-                "transitions over the horizon, each counted once per return so far. "
-                "Shorten the horizon or round the rewards."
-            )
-        node, action, k = np.nonzero((tables.probability > 0)[state])
-        outcome = state[node], action, k
-        # A complex number packs the pair into one value, which sorts far faster than rows do.
-        pairs = tables.next_state[outcome] + 1j * (total[node] + reward[outcome]).round(9)
-        merged, lands = np.unique(pairs, return_inverse=True)
-        actions = tables.policy.shape[1]
-        entries = tables.probability[outcome], (lands, node * actions + action)
-        states.append(state)
-        steps.append(sparse.csr_array(entries, shape=(len(merged), len(state) * actions)))
-        state, total = merged.real.astype(int), merged.imag
-    return Trellis(states, steps, total)
+from .chains import OVER, Chain, blank_beliefs, copy_beliefs, extended
+from .data.snippets import Snippets
+from .predictor import SKILLS, Beliefs, ImpossibleEvidence
+from .worlds.tables import World, tables_of
 
 
 class Exact:
-    """The true posterior of a world with tables. It goes wherever a model goes."""
+    """The true posterior of a world with tables. It goes wherever a model goes.
 
-    partial_states = True
+    Args:
+        world: a :class:`DoorKey`, or any :class:`Tables`.
+
+    Example:
+        >>> fb.marginals(fb.Exact(fb.DoorKey()))["agent"][9, -1].round(4).item()
+        0.0352
+    """
+
+    partial_states = is_exact = True
+    skills = frozenset(SKILLS) - {"rewards"}
 
     def __init__(self, world: World) -> None:
-        if not hasattr(world, "tables"):
-            raise TypeError(
-                f"Exact needs a world with tables, not {type(world).__name__}; see Tables.from_env"
-            )
-        self.tables = world.tables
-        self.schema, self.context = self.tables.schema, self.tables.horizon
-        self.plain = unroll(self.tables, np.zeros_like(self.tables.reward))
-
-    @cached_property
-    def with_return(self) -> Trellis:
-        return unroll(self.tables, self.tables.reward)
+        self.tables = tables = tables_of(world)
+        self.schema, self.context = tables.schema, tables.rows
+        chance = tables.policy[:, :, None] * tables.probability
+        chance[tables.ended] = 0
+        chance[tables.ended, 0, 0] = 1  # a final state has one way out, with no action
+        edges = state, action, _ = np.nonzero(chance)
+        ended = tables.ended[state]
+        looks = [np.eye(len(factor.labels or ())) for factor in self.schema.factors]
+        looks[:-1] = [eye[tokens] for eye, tokens in zip(looks, tables.tokens.T, strict=False)]
+        self.chain = Chain(
+            self.schema,
+            looks,
+            state,
+            np.where(ended, OVER, action),
+            np.where(ended, OVER, tables.next_state[edges]),
+            np.where(ended, 0, tables.reward[edges]),
+            chance[edges],
+        )
 
     def predict(self, evidence: Snippets) -> Beliefs:
         """The marginal of every token. Raises :class:`ImpossibleEvidence` where there is none."""
@@ -83,66 +52,23 @@ class Exact:
         return beliefs
 
     def posterior(self, evidence: Snippets) -> tuple[Beliefs, np.ndarray]:
-        """The marginals, and log P(evidence) ``[B]``. Where that is -inf, the marginals are 0."""
-        if evidence.tokens.shape[1] != self.context or evidence.timestep.any():
+        """The marginals, and log P(evidence) ``[B]``. Where that is -inf, they mean nothing."""
+        t = evidence.timestep[:, None] + np.arange(evidence.steps)
+        latest = max(np.max(t * evidence.valid.any(-1)), t[:, 0].max(), evidence.goal_step.max())
+        if latest >= self.context:
             raise ValueError(
-                f"Exact takes whole episodes of {self.context} steps. "
+                f"Timestep {latest} is past this world's episodes of {self.context} steps. "
                 "Build its tables with the horizon of the data."
             )
-        beliefs = {
-            factor.name: np.zeros((len(evidence), self.context, len(factor.labels or ())))
-            for factor in self.schema.factors
-        }
-        log_evidence = np.zeros(len(evidence))
-        for has_return in np.unique(~np.isnan(evidence.return_to_go)):
-            trellis = self.with_return if has_return else self.plain
-            rows = np.flatnonzero(np.isnan(evidence.return_to_go) != has_return)
-            size = max(1, CHUNK_CELLS // sum(step.shape[1] for step in trellis.steps))
-            for chunk in np.split(rows, range(size, len(rows), size)):
-                marginals, log_evidence[chunk] = self._forward_backward(trellis, evidence[chunk])
-                for name, marginal in zip(beliefs, marginals, strict=True):
-                    beliefs[name][chunk] = marginal
+        beliefs, log_evidence = blank_beliefs(self.schema, evidence), np.zeros(len(evidence))
+        for start in np.unique(evidence.timestep):
+            rows = np.flatnonzero(evidence.timestep == start)
+            whole = extended(evidence[rows], start, self.context)
+            paying = slice(start, self.tables.horizon)
+            found, log_evidence[rows] = self.chain.posterior(whole, self.tables.start, _paid_up, paying)
+            copy_beliefs(found, start, beliefs, rows)
         return beliefs, log_evidence
 
-    def _forward_backward(
-        self, trellis: Trellis, evidence: Snippets
-    ) -> tuple[list[np.ndarray], np.ndarray]:
-        """The batch is the last axis in here, where the sparse products want it."""
-        tables, size = self.tables, len(evidence)
 
-        # fits[t], [nodes, A, B]: the policy, zeroed wherever it contradicts what is shown at t.
-        fits = []
-        for t, state in enumerate(trellis.states):
-            shown = evidence.tokens[:, t, -1]
-            action_fits = np.isnan(shown) | (shown == np.arange(tables.policy.shape[1])[:, None])
-            state_fits = tables.matching(evidence.tokens[:, t, :-1]).T[state]
-            fits.append(tables.policy[state, :, None] * (state_fits[:, None] & action_fits))
-
-        # Forward: alpha[t], [nodes, B], is P(node at t | what is shown before t).
-        alpha = [np.repeat(tables.start[trellis.states[0], None], size, axis=1)]
-        chances = []
-        for fit, step in zip(fits, trellis.steps, strict=True):
-            reached = step @ (alpha[-1][:, None] * fit).reshape(-1, size)
-            chances.append(reached.sum(0))
-            alpha.append(_normalised(reached))
-
-        # Backward: beta, [nodes, B], is proportional to P(what is shown from t on | node at t).
-        wanted = evidence.return_to_go
-        beta = 1.0 * (np.isnan(wanted) | (abs(trellis.totals[:, None] - wanted) < 1e-6))
-        chances.append((alpha[-1] * beta).sum(0))
-        out = [np.zeros((size, self.context, len(f.labels or ()))) for f in self.schema.factors]
-        for t in reversed(range(self.context)):
-            onward = fits[t] * (trellis.steps[t].T @ beta).reshape(fits[t].shape)
-            beta = _normalised(onward.sum(1))
-            out[-1][:, t] = _normalised(np.einsum("nb,nab->ab", alpha[t], onward)).T
-            nodes = _normalised(alpha[t] * beta).T
-            for marginal, tokens in zip(out, tables.tokens[trellis.states[t]].T, strict=False):
-                marginal[:, t] = nodes @ (tokens[:, None] == np.arange(marginal.shape[-1]))
-        with np.errstate(divide="ignore"):
-            return out, np.log(chances).sum(0)
-
-
-def _normalised(weights: np.ndarray) -> np.ndarray:
-    """Scale each column to sum to 1. A column of zeros stays as it is."""
-    total = weights.sum(0)
-    return weights / np.where(total > 0, total, 1)
+def _paid_up(states: np.ndarray, owed: np.ndarray) -> np.ndarray:
+    return 1.0 * (abs(owed) < 1e-6)

@@ -2,128 +2,267 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-
 import numpy as np
+import pandas as pd
+from scipy.ndimage import gaussian_filter1d
 
-from .exact import Exact
-from .predictor import Beliefs, make_certain
-from .trajectories import Snippets, Trajectories
-from .worlds.tables import Tables
+from .chains import OVER, Chain, blank_beliefs, copy_beliefs, extended
+from .data.schema import Factor, whole
+from .data.snippets import LAST, TERMINATED, Snippets
+from .data.trajectories import Trajectories
+from .predictor import SKILLS, Beliefs, make_certain
 
 MAX_COUNTS = 20_000_000
+UNKNOWN = -2
 
 
-@dataclass(frozen=True)
-class _Visits:
-    """The distinct states ``[S, state factors]``, and which one each step ``[E, T]`` is in."""
-
-    states: np.ndarray
-    at: np.ndarray
-
-    @staticmethod
-    def of(data: Trajectories, purpose: str) -> _Visits:
-        for factor in data.schema.states:
-            if factor.kind == "continuous":
-                raise ValueError(
-                    f"{purpose} needs states that recur; {factor.name!r} is continuous"
-                )
-        if data.lengths.min() != data.lengths.max():
-            raise ValueError(
-                f"{purpose} needs episodes of one length, "
-                f"and these run from {data.lengths.min()} to {data.lengths.max()} steps"
-            )
-        states, at = np.unique(data.tokens[:, data.schema.is_state], axis=0, return_inverse=True)
-        return _Visits(states.astype(int), at.reshape(len(data), -1))
+def _distinct(data: Trajectories, factors: tuple[Factor, ...], purpose: str) -> tuple[np.ndarray, np.ndarray]:
+    """The combinations of these factors that occur, and which each step has, or ``UNKNOWN``."""
+    for factor in factors:
+        if factor.kind == "continuous":
+            raise ValueError(f"{purpose} needs values that recur; {factor.name!r} is continuous")
+    tokens = data.tokens[:, [data.schema.index(factor.name) for factor in factors]]
+    known, at = ~np.isnan(tokens).any(1), np.full(len(tokens), UNKNOWN)
+    values, at[known] = np.unique(tokens[known], axis=0, return_inverse=True)
+    return values.astype(int), at
 
 
-def splice(data: Trajectories, episodes: int, *, seed: int = 0) -> Trajectories:
+def _evened(situation: np.ndarray, choice: np.ndarray) -> np.ndarray:
+    """Weights for observations that amount to a pseudo-count for each choice that was ever made.
+
+    It is the pseudo-count with which each observation is best predicted from all the others.
+    """
+    pairs = pd.DataFrame({"situation": situation, "choice": choice}).assign(one=1)
+    same = pairs.groupby(["situation", "choice"]).one.transform("size").to_numpy()
+    by_situation = pairs.groupby("situation").choice
+    total, options = (by_situation.transform(how).to_numpy() for how in ("size", "nunique"))
+    priors = 2.0 ** np.arange(-6, 9)
+    fits = [np.log((same - 1 + each) / (total - 1 + each * options)).sum() for each in priors]
+    return 1 + priors[np.argmax(fits)] / same
+
+
+def splice(data: Trajectories, episodes: int, *, smooth: bool = False, seed: int = 0) -> Trajectories:
     """New episodes made of recorded steps: from each state, go on as any visit to it did.
 
     This is sound only if neither the agent nor the world has a memory, or a clock, that the state
     does not show. Every step keeps its own action, reward and next state.
+
+    Args:
+        data: episodes of one length, with categorical states and no gaps.
+        episodes: how many to make.
+        smooth: even out how often each start, and each action in a state, is chosen, by as much
+            as best predicts a left-out step.
+        seed: of the choices.
+
+    Returns:
+        The new episodes.
     """
-    at, rng = _Visits.of(data, "Splicing").at, np.random.default_rng(seed)
-    state, steps = at.ravel(), at.shape[1]
+    state, rng = _distinct(data, data.schema.states, "Splicing")[1], np.random.default_rng(seed)
+    if (steps := data.lengths.min()) != data.lengths.max():
+        raise ValueError(
+            f"Splicing needs episodes of one length, and these run from {steps} to "
+            f"{data.lengths.max()} steps"
+        )
+    if (state == UNKNOWN).any():
+        raise ValueError("Splicing needs whole states, and these episodes have gaps")
     goes_on = data.timesteps < steps - 1
     # A last step needs no successor. If episodes end on a lone state, it is one of those.
-    lone = np.isnan(data.tokens[:, -1])
-    may_end = lone if lone.any() else np.ones_like(lone)
+    may_end = ~goes_on if data.observed_schema().final_state else np.ones_like(goes_on)
+
+    weights, starts = np.ones(len(state)), state[data.offsets]
+    if smooth:
+        action = _distinct(data, data.schema.actions, "Smoothing")[1]
+        weights = _evened(state, action)
 
     def any_visit(current: np.ndarray, usable: np.ndarray) -> np.ndarray:
         """For each state, the row of a random usable visit to it, or -1 if there is none."""
         rows = np.flatnonzero(usable)[np.argsort(state[usable], kind="stable")]
         first, last = (np.searchsorted(state[rows], current, side) for side in ("left", "right"))
-        picks = first + (rng.random(len(current)) * (last - first)).astype(int)
+        edges = np.append(0, weights[rows].cumsum())
+        spots = edges[first] + rng.random(len(current)) * (edges[last] - edges[first])
+        picks = np.searchsorted(edges, spots, "right") - 1
         return np.where(last > first, rows[np.minimum(picks, len(rows) - 1)], -1)
 
-    walks = np.empty((episodes, steps), int)
-    current = rng.choice(at[:, 0], episodes)
+    walks, chances = np.empty((episodes, steps), int), _evened(0 * starts, starts)
+    current = rng.choice(starts, episodes, p=chances / chances.sum() if smooth else None)
     for t in range(steps):
         walks[:, t] = any_visit(current, goes_on if t < steps - 1 else may_end)
         current = state[(walks[:, t] + 1) % len(state)]
     # A walk can reach a state that was never left. It gives way to a recorded episode.
     stuck = (walks < 0).any(1)
     walks[stuck] = rng.choice(data.offsets, stuck.sum())[:, None] + np.arange(steps)
-    rows = walks.ravel()
-    return Trajectories(
-        data.schema, data.tokens[rows], data.rewards[rows], np.full(episodes, steps)
-    )
+    ended = data.terminated[data.episode_of[walks[:, -1]]]
+    return Trajectories.from_padded(data.schema, data.tokens[walks], data.rewards[walks], None, ended)
 
 
 class Counted:
     """A Markov model counted from the data, with exact inference: the network's rival.
 
+    What was never counted is not thereby impossible. A move may lead to a state that stands for
+    all the unseen ones, and a token may be misrecorded, so it conditions on whatever it is shown.
+
     Args:
+        data: episodes of categorical factors. They may have gaps, any lengths and any actions.
         prior: the pseudo-count given to each action in each state.
-        doubt: the share of each answer that is spread evenly, since what was never counted is
-            not thereby impossible.
+        doubt: the chance that a token is recorded at random.
+        context: the timesteps in the snippets that it is scored on. By default the episodes'
+            length if they have one and it is at most 64, and else as for :func:`train`.
+
+    Example:
+        >>> counted = fb.Counted(fb.DoorKey().sample(500))
+        >>> fb.marginals(counted, fb.Query(return_to_go=7))["action"].shape
+        (10, 4)
     """
 
-    partial_states = True
+    partial_states = is_exact = True
+    skills = frozenset(SKILLS) - {"rewards"}
 
-    def __init__(self, data: Trajectories, prior: float = 1.0, doubt: float = 1e-3) -> None:
-        visits = _Visits.of(data, "Counting")
-        self.schema, self.context, self.doubt = data.schema, visits.at.shape[1], doubt
-        if len(data.schema.actions) != 1 or data.schema.actions[0].labels is None:
-            raise ValueError("Counting needs exactly one action factor, and a categorical one")
-        state, action = visits.at.ravel(), np.nan_to_num(data.tokens[:, -1], nan=-1).astype(int)
-        S, A = len(visits.states), len(data.schema.actions[0].labels)
-        if S * A * S > MAX_COUNTS:
+    def __init__(
+        self, data: Trajectories, prior: float = 1.0, doubt: float = 1e-3, context: int | None = None
+    ) -> None:
+        if not (prior > 0 and 0 < doubt < 1):
+            raise ValueError(f"prior={prior!r} must be above 0, and doubt={doubt!r} between 0 and 1")
+        self.schema = schema = data.observed_schema()
+        data, self.longest = data.conform(schema), int(data.lengths.max())
+        usual = self.longest if data.lengths.min() == self.longest <= 64 else min(self.longest, 10)
+        self.context, self.doubt = whole("context", usual if context is None else context), doubt
+        states, at = _distinct(data, schema.states, "Counting")
+        actions, did = _distinct(data, schema.actions, "Counting")
+        if len(schema.actions) == 1:  # a label that was never used is still an option
+            labels = np.arange(len(schema.actions[0].labels or ()))
+            actions, did = labels[:, None], np.nan_to_num(data.tokens[:, -1], nan=UNKNOWN).astype(int)
+        cells = len(states) * max(20 * len(actions), sum(len(f.labels or ()) for f in schema.states))
+        if not 0 < cells <= MAX_COUNTS:
             raise ValueError(
-                f"{S:,} states are too many to count: the limit is {MAX_COUNTS:,} cells"
+                f"Counting needs whole states that recur, and found {len(states):,} with "
+                f"{len(actions):,} actions: the limit is {MAX_COUNTS:,} cells"
             )
-        taken, paid, moves = np.zeros((S, A)), np.zeros((S, A, S)), np.zeros((S, A, S))
-        np.add.at(taken, (state[action >= 0], action[action >= 0]), 1)
-        rows = np.flatnonzero(data.timesteps < self.context - 1)
-        move = state[rows], action[rows], state[rows + 1]
-        np.add.at(moves, move, 1)
-        np.add.at(paid, move, np.nan_to_num(data.rewards[rows]))
-        reward = paid / np.maximum(moves, 1)
-        # A move that was never seen through is taken to stay put, for no reward.
-        s, a = np.nonzero(moves.sum(-1) == 0)
-        moves[s, a, s] = 1
-        self.exact = Exact(
-            Tables(
-                data.schema,
-                self.context,
-                start=np.bincount(visits.at[:, 0], minlength=S) / len(data),
-                policy=(taken + prior) / (taken + prior).sum(-1, keepdims=True),
-                next_state=np.broadcast_to(np.arange(S), moves.shape),
-                probability=moves / moves.sum(-1, keepdims=True),
-                reward=reward,
-                tokens=visits.states,
-            )
-        )
+        # One more state and action stand for any other, and look like the average one.
+        combinations, looks = [*states.T, *actions.T], []
+        for factor, seen, tokens in zip(schema.factors, combinations, data.tokens.T, strict=True):
+            size = len(factor.labels or ())
+            counts = np.bincount(tokens[~np.isnan(tokens)].astype(int), minlength=size) + 0.5
+            table = np.vstack([np.eye(size)[seen], counts / counts.sum()])
+            looks.append((1 - doubt) * table + doubt / size)
+        self.openings = [_smoothed(rows, len(states), doubt) for rows in (at[data.offsets], at)]
+        self._count_returns(data, at, len(states))
+        paid = (data.rewards / self.unit).round()
+        edges = _edges(data, at, did, paid, len(actions), self.openings[1], prior, doubt)
+        self.chain = Chain(schema, looks, *(edges[name].to_numpy() for name in edges))
+
+    def _count_returns(self, data: Trajectories, at: np.ndarray, states: int) -> None:
+        """Returns are counted in whole units: exactly if the rewards allow it, and else coarsely."""
+        known = ~np.isnan(data.returns_to_go) & (at != UNKNOWN)
+        to_go, paid = np.append(data.returns_to_go[known], 0), np.nan_to_num(data.rewards)
+        grain = (abs(paid).max() or 1) / 720_720_000  # divisible by all the small numbers
+        exact = np.gcd.reduce((paid / grain).round().astype(int)) * grain or 1.0
+        self.blurred = np.ptp(to_go) > 200 * exact
+        self.unit = np.ptp(to_go) / 40 if self.blurred else exact
+        units = (to_go / self.unit).round().astype(int)
+        self.lowest = units.min() - 4
+        rest = np.zeros((states + 2, np.ptp(units) + 9))  # the return still to come, by state
+        np.add.at(rest, (at[known], units[:-1] - self.lowest), 1)
+        rest[:-1] += rest.sum(0) / max(rest.sum(), 1)
+        rest[OVER, -self.lowest] = 1
+        self.rest = rest / np.maximum(rest.sum(1, keepdims=True), 1)
+        if self.blurred:
+            self.rest = gaussian_filter1d(self.rest, 1, mode="constant")
 
     def predict(self, evidence: Snippets) -> Beliefs:
-        """Where the counts rule the evidence out, drop the return, and failing that, all of it."""
-        beliefs, log_evidence = self.exact.posterior(evidence)
-        no_return = replace(evidence, return_to_go=np.full(len(evidence), np.nan))
-        for less in (no_return, replace(no_return, tokens=np.full_like(evidence.tokens, np.nan))):
-            rows = np.flatnonzero(np.isinf(log_evidence))
-            again, log_evidence[rows] = self.exact.posterior(less[rows])
-            for name, belief in again.items():
-                beliefs[name][rows] = belief
-        hedged = {n: (1 - self.doubt) * b + self.doubt / b.shape[-1] for n, b in beliefs.items()}
-        return make_certain(self.schema, hedged, evidence)
+        """The marginal of every token, under the counted model."""
+        start, beliefs = evidence.timestep, blank_beliefs(self.schema, evidence)
+        to_last = evidence.has_goal & (evidence.goal_step == LAST)
+        goal = np.where(to_last, self.longest - 1, evidence.goal_step)
+        shown = (evidence.valid.any(-1) * np.arange(evidence.steps)).max(1)
+        # A window reaches to its goal, and stops with the longest episode unless it shows more.
+        room = np.clip(self.longest - start, shown + 1, evidence.steps)
+        steps = np.maximum(room, goal - start + 1)
+        kinds = np.column_stack([steps, start > 0, start + steps >= self.longest])
+        for kind in np.unique(kinds, axis=0):
+            (size, late, finishes), rows = kind, np.flatnonzero((kinds == kind).all(1))
+
+            def closing(states: np.ndarray, owed: np.ndarray, finishes: bool = finishes) -> np.ndarray:
+                place = owed.astype(int) - self.lowest
+                inside = place.clip(0, self.rest.shape[1] - 1)
+                chance = self.rest[np.where(finishes, OVER, states)[:, None], inside]
+                # Where no path pays what is asked, the nearest ones are preferred.
+                return chance + self.doubt**3 * np.exp(-2 * (abs(owed) - abs(owed).min(0)))
+
+            wide = extended(evidence[rows], 0, size)
+            wide.return_to_go[:] = (wide.return_to_go / self.unit).round()
+            paying = slice(0, size - (finishes and self.schema.final_state))
+            found, _ = self.chain.posterior(wide, self.openings[late], closing, paying)
+            copy_beliefs(found, 0, beliefs, rows)
+        return make_certain(self.schema, beliefs, evidence)
+
+
+def _smoothed(at: np.ndarray, states: int, doubt: float) -> np.ndarray:
+    """``[S + 1]``: frequencies. As often as a state was seen only once, it is some other (Good)."""
+    at = at[at != UNKNOWN]
+    weights = _evened(0 * at, at) if len(at) else np.zeros(0)
+    counts = np.bincount(at, weights / weights.sum() * len(at), states + 1).astype(float)
+    lone = (np.bincount(at, minlength=1) == 1).sum()
+    counts += (lone + doubt) * (counts == 0) / (counts == 0).sum()
+    return counts / counts.sum()
+
+
+def _edges(
+    data: Trajectories,
+    at: np.ndarray,
+    did: np.ndarray,
+    paid: np.ndarray,
+    actions: int,
+    visits: np.ndarray,
+    prior: float,
+    doubt: float,
+) -> pd.DataFrame:
+    """P(action | state) P(reward | both) P(next state | all three), as a row for each edge."""
+    other, stops, move = len(visits) - 1, data.ends == TERMINATED, ["source", "action"]
+    after = np.where(data.ends == 0, np.roll(at, -1), np.where(stops, OVER, UNKNOWN))
+    lone = data.schema.final_state & (did == UNKNOWN) & (data.ends > 0)
+    steps = pd.DataFrame({"source": at, "action": np.where(lone, OVER, did), "target": after})
+    steps = steps.assign(reward=np.where(lone, 0, paid))[(at != UNKNOWN) & (stops | ~lone)]
+    steps = steps[(steps.action != UNKNOWN) | (steps.target != UNKNOWN)]
+    usual = float(next(iter(steps.reward[steps.action != OVER].mode()), 0))
+    # An unknown action or reward is borrowed from a step that is otherwise the same.
+    steps["action"] = steps.action.where(steps.action != UNKNOWN)
+    for name, alike, default in ("action", ["source", "target"], actions), ("reward", move, usual):
+        same = steps.groupby(alike)[name]
+        steps[name] = same.ffill().fillna(same.bfill()).fillna(default)
+    steps["action"] = steps.action.astype(int)
+
+    # Each action gets its pseudo-count, except in a state where every episode has stopped.
+    options = pd.MultiIndex.from_product([range(other), range(actions)], names=move)
+    is_final = (steps.action == OVER).groupby(steps.source).all().reindex(range(other), fill_value=False)
+    pseudo = pd.Series(np.where(is_final, doubt, prior).repeat(actions), options)
+    policy = pseudo.add(steps.groupby(move).size(), fill_value=0)
+    pays = steps.groupby(move).reward.value_counts(normalize=True).reset_index(name="pays")
+    policy = (policy / policy.groupby("source").transform("sum")).reset_index(name="chance")
+    moves = policy.merge(pays, how="left").fillna({"reward": usual, "pays": 1})
+    moves = moves.assign(chance=moves.chance * moves.pays).drop(columns="pays")
+
+    # A move may still surprise, as often as moves that had been seen before did surprise.
+    move = [*move, "reward"]
+    outcomes = steps[steps.target != UNKNOWN].value_counts([*move, "target"]).reset_index(name="count")
+    tries = outcomes.groupby(move)["count"].transform("sum")
+    again = outcomes["count"][tries > 1]
+    novelty = doubt + (again == 1).sum() / max((again / (tries[tries > 1] - 1)).sum(), 1)
+    moves = moves.merge(outcomes.groupby(move)["count"].sum().reset_index(name="tries"), how="left")
+    moves["tries"] = moves.tries.fillna(0)
+    moves["chance"] /= moves.tries + novelty * (moves.action != OVER)
+    seen, unseen = moves.merge(outcomes), moves[moves.action != OVER]
+    stays = 0.5 * (unseen.tries == 0)  # a move that was never seen through may well change nothing
+    ending = (stops.mean() if data.schema.ends else 0) * np.array([1, doubt])
+    parts = [
+        seen.assign(chance=seen.chance * seen["count"]),
+        unseen.assign(target=unseen.source, chance=unseen.chance * novelty * stays),
+        unseen.assign(target=other, chance=unseen.chance * novelty * (1 - stays)),
+    ]
+    # The state that stands for the others leads anywhere. Any state may, rarely, be the last.
+    lost = {"source": other, "action": actions, "reward": usual}
+    parts.append(pd.DataFrame(lost | {"target": range(other + 1), "chance": visits * (1 - ending[0])}))
+    last = {"action": OVER if data.schema.final_state else actions, "reward": 0.0, "target": OVER}
+    hazard = np.where(np.arange(other + 1) == other, *ending)
+    parts.append(pd.DataFrame(last | {"source": range(other + 1), "chance": hazard}))
+    edges = pd.concat(parts).query("chance > 0").sort_values("source", kind="stable")
+    return edges[["source", "action", "target", "reward", "chance"]]

@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
-from .schema import Schema, preview
-from .trajectories import Snippets
+from .data.schema import Schema, preview
+from .data.snippets import Mask, Snippets
 
-
-@dataclass(frozen=True, eq=False)
-class Mask:
-    """``shown`` and ``target`` broadcast to ``[B, T, F]``, and ``show_return`` to ``[B]``."""
-
-    shown: np.ndarray
-    target: np.ndarray
-    show_return: np.ndarray | bool = False
+GLANCE = 2
+"""The timesteps that :func:`act` looks back over, the present one included."""
 
 
 class Grid:
@@ -26,34 +21,49 @@ class Grid:
     A scheme never sees the tokens. The arrays broadcast against each other to ``shape``.
 
     Attributes:
+        schema: of the data.
         shape: ``(B, T, F)``.
         t: ``[1, T, 1]``, the timestep within the snippet.
         k: the last timestep, T - 1.
         end: ``[B, 1, 1]``, each snippet's last real timestep: k, unless it is padded.
+        start: ``[B, 1, 1]``, the timestep in its episode at which each snippet starts.
         state: boolean ``[1, 1, F]``, the factors of the state.
         action: boolean ``[1, 1, F]``, the factors of the action.
         rng: a NumPy generator.
     """
 
-    def __init__(self, schema: Schema, valid: np.ndarray, rng: np.random.Generator) -> None:
-        self.schema, self.shape, self.rng = schema, valid.shape, rng
-        self.k = valid.shape[1] - 1
+    def __init__(self, schema: Schema, batch: Snippets, rng: np.random.Generator) -> None:
+        self.schema, self.shape, self.rng = schema, batch.tokens.shape, rng
+        self.k = batch.steps - 1
         self.t = np.arange(self.k + 1)[None, :, None]
-        self.end = valid[:, :, :1].sum(1, keepdims=True) - 1
+        self.end = batch.lengths[:, None, None] - 1
+        self.start = batch.timestep[:, None, None]
         self.state = schema.is_state[None, None, :]
         self.action = ~self.state
 
     def pick(self, low: int, high: int | np.ndarray) -> np.ndarray:
-        """``[B, 1, 1]``: a uniform integer in low..high, inclusive, for each snippet."""
+        """``[B, 1, 1]``: a uniform integer from ``low`` to ``high``, inclusive, for each snippet."""
         return self.rng.integers(low, np.maximum(low, high) + 1, size=(self.shape[0], 1, 1))
 
     def history(self, i: np.ndarray) -> np.ndarray:
-        """The states up to and including step i, and the actions before it."""
+        """The states up to and including step ``i``, and the actions before it."""
         return self.state & (self.t <= i) | self.action & (self.t < i)
 
     def coins(self) -> np.ndarray:
         """``[B, T, F]``: one uniform number for each whole state and each whole action."""
         return self.rng.random((*self.shape[:2], 2))[:, :, self.action[0, 0].astype(int)]
+
+    def chance(self, p: float) -> np.ndarray:
+        """Boolean ``[B]``: true with probability ``p``."""
+        return self.rng.random(self.shape[0]) < p
+
+    def part_of_state(self) -> np.ndarray:
+        """Boolean ``[B, F]``: the whole state, its first few factors, or any few."""
+        (size, _, factors), states = self.shape, len(self.schema.states)
+        first_few = np.arange(factors) < np.floor((states + 1) ** self.rng.random((size, 1)))
+        any_few = self.rng.random((size, factors)) < self.rng.random((size, 1)) ** 2
+        any_few[np.arange(size), self.rng.integers(states, size=size)] = True
+        return self.state[0] & np.choose(self.pick(0, 2)[:, 0], [True, first_few, any_few])
 
 
 Scheme = Callable[[Grid], Mask]
@@ -61,6 +71,7 @@ Scheme = Callable[[Grid], Mask]
 
 def bc(g: Grid) -> Mask:
     """Behavioural cloning: given the history, predict the next action."""
+    g.schema.need_actions("Cloning")
     i = g.pick(0, g.k)
     return Mask(shown=g.history(i), target=g.action & (g.t == i))
 
@@ -118,14 +129,14 @@ def random(g: Grid) -> Mask:
     """The paper's RND: hide each state and action at a rate drawn anew for each snippet."""
     rate = g.rng.random((g.shape[0], 1, 1))
     hidden = g.coins() < rate
-    return Mask(shown=~hidden, target=hidden, show_return=g.rng.random(g.shape[0]) < 0.5)
+    return Mask(shown=~hidden, target=hidden, show_return=g.chance(0.5))
 
 
 def partial(g: Grid) -> Mask:
     """Random masking of single factors, so that a state may be shown in part."""
     rate = g.rng.random((g.shape[0], 1, 1))
     hidden = g.rng.random(g.shape) < rate
-    return Mask(shown=~hidden, target=hidden, show_return=g.rng.random(g.shape[0]) < 0.5)
+    return Mask(shown=~hidden, target=hidden, show_return=g.chance(0.5))
 
 
 def onward(g: Grid) -> Mask:
@@ -133,14 +144,14 @@ def onward(g: Grid) -> Mask:
     snippets, steps, factors = g.shape
     place, cut = g.t * factors + np.arange(factors), g.pick(0, steps * factors - 1)
     shown = (place < cut) | (g.coins() < g.rng.random((snippets, 1, 1)) ** 3 / 2)
-    return Mask(shown, ~shown & (place < cut + 2 * factors), g.rng.random(snippets) < 0.5)
+    return Mask(shown, ~shown & (place < cut + 2 * factors), g.chance(0.5))
 
 
 def opening(g: Grid) -> Mask:
     """Given one factor of the first state, predict the others. Other masks rarely ask this."""
     first = g.state & (g.t == 0)
     shown = first & (np.arange(g.shape[2]) == g.pick(0, len(g.schema.states) - 1))
-    return Mask(shown, first & ~shown, g.rng.random(g.shape[0]) < 0.25)
+    return Mask(shown, first & ~shown, g.chance(0.25))
 
 
 def outcome(g: Grid) -> Mask:
@@ -149,73 +160,161 @@ def outcome(g: Grid) -> Mask:
     return Mask(mask.shown, mask.target, show_return=True)
 
 
+def between(g: Grid) -> Mask:
+    """Hide one stretch of steps, and predict it from both sides."""
+    one, other = g.pick(0, g.k), g.pick(0, g.k)
+    hidden = (np.minimum(one, other) <= g.t) & (g.t <= np.maximum(one, other))
+    return Mask(shown=~hidden, target=hidden)
+
+
+def story(g: Grid) -> Mask:
+    """Like ``onward``, but keeping account of the rewards, and at times with a far goal."""
+    mask = onward(g)
+    goal = g.part_of_state() & g.chance(0.25)[:, None]
+    return replace(mask, show_return=g.chance(0.35), show_goal=goal, accounts=True)
+
+
+def act(g: Grid) -> Mask:
+    """What a rollout asks: the next action, given the last few states, a goal and a return.
+
+    Past actions stay hidden, or a model learns to repeat itself and ignores the goal. For the same
+    reason some of the state is hidden at times: momentum must not be all that it goes by. An action's factors are chosen in turn, each given those before it.
+    """
+    g.schema.need_actions("Acting")
+    states, actions = len(g.schema.states), len(g.schema.actions)
+    i = np.where(g.start == 0, g.pick(0, g.k), g.k)
+    chosen = np.arange(g.shape[2]) < states + g.pick(0, actions - 1)
+    blind = g.chance(TUNE[0])[:, None, None] & (g.rng.random((g.shape[0], 1, g.shape[2])) < 0.5)
+    shown = g.state & (g.t <= i) & ~blind | ~g.state & chosen & (g.t == i)
+    goal = g.part_of_state() & g.chance(0.4)[:, None]
+    return Mask(shown, ~chosen & (g.t == i), g.chance(0.4), goal, accounts=True)
+TUNE=[0.3]
+
+
+def flexible(g: Grid) -> Mask:
+    """The default: all kinds of inference. Training adds :func:`act`, on snippets of its own."""
+    return mixture("random", "partial", "all", "between", "story", "story", "story")(g)
+
+
 def fixed_rate(rate: float) -> Scheme:
-    """Random masking at one fixed rate, as in BERT."""
+    """Random masking at one fixed rate, as in BERT.
+
+    Args:
+        rate: the chance that each state and each action is hidden.
+
+    Returns:
+        The scheme.
+    """
 
     def fixed(g: Grid) -> Mask:
         hidden = g.coins() < rate
-        return Mask(shown=~hidden, target=hidden, show_return=g.rng.random(g.shape[0]) < 0.5)
+        return Mask(shown=~hidden, target=hidden, show_return=g.chance(0.5))
 
     return fixed
 
 
 def mixture(*schemes: str | Scheme) -> Scheme:
-    """A scheme that gives each snippet one of these, uniformly."""
+    """Give each snippet one of several schemes, uniformly.
+
+    Args:
+        schemes: names or functions. List one twice to draw it twice as often.
+
+    Returns:
+        The scheme.
+    """
+    if len(schemes) == 1:
+        return named(schemes[0])
 
     def mixed(g: Grid) -> Mask:
-        masks = [_run(scheme, g) for scheme in schemes]
+        masks = [vars(_run(scheme, g)).values() for scheme in schemes]
         choice = g.rng.integers(len(masks), size=g.shape[0]), np.arange(g.shape[0])
-        return Mask(
-            np.stack([mask.shown for mask in masks])[choice],
-            np.stack([mask.target for mask in masks])[choice],
-            np.stack([mask.show_return for mask in masks])[choice],
-        )
+        return Mask(*(np.stack(parts)[choice] for parts in zip(*masks, strict=True)))
 
     return mixed
 
 
-TASKS: dict[str, Scheme] = {
-    task.__name__: task for task in (bc, goal, reward, waypoint, future, past, forward, inverse)
-}
-SCHEMES: dict[str, Scheme] = {**TASKS, "all": every_task, "random": random}
-EXTRAS: dict[str, Scheme] = {each.__name__: each for each in (partial, onward, opening, outcome)}
+def _by_name(*schemes: Scheme) -> dict[str, Scheme]:
+    return {scheme.__name__: scheme for scheme in schemes}
+
+
+TASKS = _by_name(bc, goal, reward, waypoint, future, past, forward, inverse)
+SCHEMES = {**TASKS, "all": every_task, "random": random}
+EXTRAS = _by_name(partial, onward, opening, outcome, between, story, act, flexible)
 """Schemes that the paper does not have."""
 
 
 def tasks_for(schema: Schema) -> list[str]:
-    """The names of the tasks that data of this schema can pose."""
-    return [task for task in TASKS if schema.rewards or task != "reward"]
+    """The tasks that data can pose.
+
+    Args:
+        schema: of the data.
+
+    Returns:
+        The tasks' names. Four of them need actions, and one of those needs rewards.
+    """
+    tasks = TASKS if schema.actions else ["future", "past", "forward", "inverse"]
+    return [task for task in tasks if schema.rewards or task != "reward"]
 
 
 def name_of(scheme: str | Scheme) -> str:
     return scheme if isinstance(scheme, str) else getattr(scheme, "__name__", "custom")
 
 
+def named(scheme: str | Scheme) -> Scheme:
+    known = SCHEMES | EXTRAS
+    if isinstance(scheme, str) and scheme not in known:
+        raise ValueError(f"Unknown scheme {scheme!r}; the names are {preview(list(known), 24)}")
+    return known[scheme] if isinstance(scheme, str) else scheme
+
+
 def draw(scheme: str | Scheme, schema: Schema, batch: Snippets, rng: np.random.Generator) -> Mask:
-    """Draw a full-size mask for each snippet. Padding is neither shown nor predicted."""
-    valid = batch.valid
-    mask = _run(scheme, Grid(schema, valid, rng))
-    show_return = np.logical_and(mask.show_return, schema.rewards)
-    return Mask(mask.shown & valid, mask.target & valid, show_return)
+    """Draw a mask for each snippet.
+
+    Args:
+        scheme: a scheme, or its name.
+        schema: of the data.
+        batch: the snippets.
+        rng: a NumPy generator.
+
+    Returns:
+        A mask at full size. Gaps and padding are neither shown nor predicted.
+    """
+    g, valid = Grid(schema, batch, rng), batch.valid
+    mask = _run(scheme, g)
+    # Asked to show what lies past an episode's end, we show that it has stopped. To show nothing
+    # would teach that a hidden token is a sign of the end.
+    beyond = (g.t > g.end) | schema.final_state & g.action & (g.t == g.end)
+    # A reward is told once the state that it led to is, and every state before that one.
+    history = np.logical_and.accumulate((mask.shown | g.action).all(-1), axis=1)
+    told = np.pad(history[:, 1:], [(0, 0), (0, 1)]) & schema.rewards
+    return replace(
+        mask,
+        show_rewards=told & np.reshape(mask.accounts & mask.show_return, (-1, 1)),
+        shown=mask.shown & valid,
+        target=mask.target & valid,
+        show_return=np.logical_and(mask.show_return, schema.rewards),
+        show_end=(mask.shown & beyond).any((1, 2)) & schema.ends,
+    )
+
+
+def fingerprint(scheme: str | Scheme, schema: Schema, batch: Snippets) -> str:
+    """A digest of the masks that a scheme draws, by which stored results are seen to be stale."""
+    parts = vars(draw(scheme, schema, batch, np.random.default_rng(0))).values()
+    return hashlib.sha256(b"".join(np.packbits(p).tobytes() for p in parts if np.any(p))).hexdigest()[:8]
 
 
 def _run(scheme: str | Scheme, g: Grid) -> Mask:
-    """Call a scheme, or the scheme of that name, and check what it gives."""
-    name = name_of(scheme)
-    if isinstance(scheme, str):
-        named = SCHEMES | EXTRAS
-        if scheme not in named:
-            raise ValueError(f"Unknown scheme {scheme!r}; the names are {preview(list(named))}")
-        scheme = named[scheme]
-    mask = scheme(g)
+    """Call a scheme, and check what it gives."""
+    name, mask = name_of(scheme), named(scheme)(g)
     if not isinstance(mask, Mask):
         raise TypeError(f"Scheme {name!r} must return a Mask, not {type(mask).__name__}")
+    each = g.shape[:1]
+    shapes = g.shape, g.shape, each, g.shape[::2], each, each, g.shape[:2]
     try:
-        shown = np.broadcast_to(np.asarray(mask.shown, bool), g.shape)
-        target = np.broadcast_to(np.asarray(mask.target, bool), g.shape)
-        show_return = np.broadcast_to(np.asarray(mask.show_return, bool), g.shape[:1])
+        parts = zip(vars(mask).values(), shapes, strict=True)
+        mask = Mask(*(np.broadcast_to(np.asarray(part, bool), shape) for part, shape in parts))
     except ValueError as error:
         raise ValueError(f"Scheme {name!r} gave a mask that does not fit {g.shape}") from error
-    if (shown & target).any():
+    if (mask.shown & mask.target).any():
         raise ValueError(f"Scheme {name!r} shows a token that it also asks the model to predict")
-    return Mask(shown, target, show_return)
+    return mask

@@ -14,17 +14,21 @@ from typing import Any
 import numpy as np
 
 from ..exact import Exact
-from ..model import Model, Shape
+from ..network.backbones import Shape
+from ..network.learning import Recipe
+from ..network.model import Model
+from ..network.training import train
 from ..planning import ListWorld, NotFound, Plans, TableWorld, plan
 from ..planning.learned import random_plans
-from ..queries import Query, marginals
-from ..rollouts import rollout
-from ..training import Recipe, train
-from ..worlds.doorkey import DoorKey
-from ..worlds.layout import MOVES
-from .better import best_run
-from .runner import Job, Rows
-from .sweep import Plan, Read, heatmap
+from ..queries.joint import sample
+from ..queries.marginal import marginals
+from ..queries.query import Query
+from ..queries.rollouts import rollout
+from ..worlds.doorkey.layout import MOVES
+from ..worlds.doorkey.world import DoorKey
+from .audit import best_trial
+from .runner import Batch, Job, Rows
+from .tuning import Read, heatmap
 
 START, GOAL = {"agent": (2, 4), "key": (1, 3)}, {"agent": (4, 2), "key": (4, 2)}
 GOAL_QUERY = Query(**{name: {0: START[name], 9: GOAL[name]} for name in START})  # type: ignore[arg-type]
@@ -49,10 +53,6 @@ def _timed(attempt: Callable[..., Any], *args: Any, **options: Any) -> tuple[Any
             found = attempt(*args, **options)
     except NotFound:
         found = None
-    except ValueError as error:
-        if "too large" not in str(error):
-            raise
-        found = None
     return found, time.thread_time() - began
 
 
@@ -71,20 +71,20 @@ class Solve(Job):
     samples: int
     count: int = 10
 
-    def run(self, parent: Model | None) -> tuple[Rows, None]:
+    def run(self, parent: Model | None, device: str = "cpu") -> tuple[Rows, None]:
         rows = []
         for seed, target in enumerate(targets(self.length, self.count)):
             found, seconds = _timed(
-                plan, ListWorld(), target, self.method, samples=self.samples, seed=seed
+                plan, ListWorld(), target, self.method, samples=self.samples, check=False, seed=seed
             )
             ratio = _evidence_ratio(found, self.length)
             rows.append({"solved": int(bool(found)), "seconds": seconds, "evidence_ratio": ratio})
         return rows, None
 
 
-def scaling(read: Read) -> Plan:
+def scaling(read: Read) -> Batch:
     """Each method goes on until it has stopped solving anything."""
-    methods = {"rejection": (1, 8), "exact": (1, 6), "mcmc": (50_000, 30), "smc": (1000, 100)}
+    methods = {"rejection": (1, 8), "exact": (1, 100), "mcmc": (50_000, 30), "smc": (1000, 100)}
     for method, (samples, longest) in methods.items():
         for length in 2, 3, 4, 5, 6, 8, 10, 14, 20, 30, 50, 100:
             if length <= longest:
@@ -101,16 +101,16 @@ class Proposer(Job):
     proposals: int = 500
     seed: int = 0
 
-    def run(self, parent: Model | None) -> tuple[Rows, Model]:
+    def run(self, parent: Model | None, device: str = "cpu") -> tuple[Rows, Model]:
         world, began = ListWorld(), time.thread_time()
         data = random_plans(world, self.draws, held_out=set(held_out()), seed=self.seed)
-        model = train(data, "goal", recipe=self.recipe, seed=self.seed, progress=False)
+        model = train(data, "goal", recipe=self.recipe, seed=self.seed, device=device, progress=False)
         if model.about["interrupted"]:
             raise KeyboardInterrupt
         rows, training_s = [], time.thread_time() - began
         for length in range(1, model.context):
             for seed, target in enumerate(held_out() if length == 4 else targets(length, 12)):
-                options = {"samples": self.proposals, "proposal": model, "seed": seed}
+                options = {"samples": self.proposals, "proposal": model, "check": False, "seed": seed}
                 found, seconds = _timed(plan, world, target, "importance", **options)
                 facts = found.diagnostics if found else {}
                 rows.append(
@@ -127,7 +127,7 @@ class Proposer(Job):
         return rows, model
 
 
-def list_world(read: Read) -> Plan:
+def list_world(read: Read) -> Batch:
     yield {"ship": "listworld"}, Proposer()
 
 
@@ -140,7 +140,7 @@ class GoalQuery(Job):
     weight: float = 10
     seeds: int = 10
 
-    def run(self, parent: Model | None) -> tuple[Rows, None]:
+    def run(self, parent: Model | None, device: str = "cpu") -> tuple[Rows, None]:
         world = DoorKey()
         truth, rows = marginals(Exact(world), GOAL_QUERY)["action"][:-1], []
         for budget, seed in itertools.product(self.budgets, range(self.seeds)):
@@ -153,18 +153,22 @@ class GoalQuery(Job):
         """``[9, 4]``: the distribution of each action that leads to the goal."""
         if model is None:
             board = TableWorld(world, START)
-            found = plan(board, GOAL, self.method, weight=self.weight, samples=budget, seed=seed)
+            found = plan(board, GOAL, self.method, weight=self.weight, samples=budget, check=False, seed=seed)
             index = {move: i for i, move in enumerate(MOVES)}
             plans = np.array([[index[move] for move in each] for each in found.probabilities])
             return np.average(np.eye(4)[plans], 0, list(found.probabilities.values()))
         if self.method == "one pass":
             return marginals(model, GOAL_QUERY)["action"][:-1]
-        episodes = rollout(model, world, GOAL_QUERY, n=budget, greedy=False, seed=seed)
+        if self.method == "corrected":
+            particles = round(budget**0.5 / 2)  # more samples cut the noise, more particles the bias
+            episodes = sample(model, GOAL_QUERY, n=budget // particles, particles=particles, correct_with=world, seed=seed)
+        else:
+            episodes = rollout(model, world, GOAL_QUERY, n=budget, greedy=False, seed=seed)
         hits = episodes["action"][episodes.met, :-1]
         return np.eye(4)[hits].mean(0) if len(hits) else None
 
 
-def goal_query(read: Read) -> Plan:
+def goal_query(read: Read) -> Batch:
     steps = 300, 1000, 3000, 10_000, 30_000, 100_000
     searches = {
         "rejection": GoalQuery(method="rejection", budgets=(1, 3, 10, 30, 100, 300, 1000, 3000)),
@@ -175,7 +179,9 @@ def goal_query(read: Read) -> Plan:
     for name, search in searches.items():
         yield {"name": name, "method": search.method}, search
     plain = next(job for labels, job in heatmap(read, 500) if "ship" in labels)
-    for name, parent in ("doorkey", plain), ("doorkey-best", best_run()):
+    for name, parent in ("doorkey", plain), ("doorkey-best", best_trial()):
         for method, each in ("one pass", (1,)), ("rollouts", (10, 30, 100, 300, 1000)):
             job = GoalQuery(parent=parent, method=method, budgets=each)
             yield {"name": name, "method": method}, job
+    job = GoalQuery(parent=best_trial(), method="corrected", budgets=(30, 100, 300, 1000, 3000, 10_000, 30_000), seeds=5)
+    yield {"name": "doorkey-best, corrected", "method": "corrected"}, job

@@ -2,30 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
-from ..schema import preview
-from ..storage import SHIPPED
-from . import better, planning, results, runner, sweep
-from .sweep import Plan, Read
+from ..data.schema import preview
+from ..network.storage import SHIPPED
+from . import audit, kitchen, maze, planning, results, runner, tuning
+from .runner import Batch
+from .tuning import Read
 
-STAGES: dict[str, Callable[[Read], Plan]] = {
-    "tuning": sweep.tuning,
-    "fine-tuning": sweep.fine_tuning,
-    **{f"sweep-{size}": partial(sweep.heatmap, size=size) for size in sweep.SEEDS},
-    "released": partial(sweep.heatmap, size=500, released=True),
-    "best": better.best,
-    "ablations": better.ablations,
-    "data-size": better.data_size,
-    "memory": better.memory,
+STAGES: dict[str, Callable[[Read], Batch]] = {
+    "tuning": tuning.tuning,
+    "fine-tuning": tuning.fine_tuning,
+    **{f"sweep-{size}": partial(tuning.heatmap, size=size) for size in tuning.SEEDS},
+    "released": partial(tuning.heatmap, size=500, released=True),
+    "best": audit.best,
+    "ablations": audit.ablations,
+    "backbones": audit.backbones,
+    "data-size": audit.data_size,
+    "memory": audit.memory,
+    "overcooked": kitchen.rivals,
+    "overcooked-sweep": kitchen.regimes,
+    "maze": maze.table,
+    "maze-ingredients": maze.ingredients,
     "list-world": planning.list_world,
     "scaling": planning.scaling,
     "goal-query": planning.goal_query,
 }
+
+
+def draws_of(jobs: Iterable[runner.Job]) -> str:
+    return runner.digest(sorted({job.draws for job in jobs}))
 
 
 def reproduce(
@@ -35,10 +45,13 @@ def reproduce(
     *,
     workers: int | None = None,
     scheduler: str | None = None,
+    device: str = "cpu",
+    quick: bool = False,
 ) -> None:
     """Run the stages, or all of them, and write each one's table and models to ``out``.
 
     A stage that builds on an earlier table takes it from ``out``, or else the shipped one.
+    ``quick`` runs the sweep at 500 trajectories on six seeds.
     """
     for name in stages:
         if name not in STAGES:
@@ -50,27 +63,28 @@ def reproduce(
     out.mkdir(parents=True, exist_ok=True)
     failed = []
     for name in stages or STAGES:
-        plan = list(STAGES[name](read))
-        jobs = [job for _, job in plan]
+        is_quick = quick and name == "sweep-500"
+        batch = list(tuning.heatmap(read, 500, seeds=tuning.QUICK_SEEDS) if is_quick else STAGES[name](read))
+        jobs = {job.key: job for _, job in batch}
         try:
-            done = runner.run_all(jobs, runs, workers=workers, scheduler=scheduler, label=name)
+            done = runner.run_all([*jobs.values()], runs, workers=workers, scheduler=scheduler, device=device, label=name)
         except RuntimeError as error:
             failed.append(f"{name}: {error}")
             continue
-        rows = []
-        for labels, job in plan:
-            result, ship = done[job.key], labels.pop("ship", None)
-            if ship and (model := result.model()):
-                model.save(out / f"{ship}.safetensors")
-            rows += [labels | row | {"key": job.key} for row in result.rows]
+        for labels, job in batch:
+            if "ship" in labels and (model := done[job.key].model()):
+                model.save(out / f"{labels['ship']}.safetensors")
+        makers = pd.DataFrame([done[key].made_by for key in jobs], columns=[*runner.this_machine()])
         results.write(
             name,
-            pd.DataFrame(rows),
+            pd.DataFrame(runner.table_of(batch, done)),
             out,
-            command=f"flexibit reproduce {name}",
+            command=f"flexibit reproduce {name}" + " --quick" * is_quick + f" --device {device}" * (device != "cpu"),
             recipe_version=runner.RECIPE_VERSION,
+            draws=draws_of(jobs.values()),
             runs=len(jobs),
-            cpu_minutes=round(sum(done[job.key].seconds for job in jobs) / 60, 1),
+            cpu_minutes=round(sum(done[key].seconds for key in jobs) / 60, 1),
+            **{fact: "; ".join(sorted(set(each.fillna("not recorded")))) for fact, each in makers.items()},
         )
     if failed:
         raise RuntimeError("\n".join(failed))

@@ -2,38 +2,40 @@
 
 from __future__ import annotations
 
+import io
 import json
-import os
-import platform
 from datetime import date
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from ..storage import SHIPPED, write_whole
+from ..network.storage import SHIPPED, write_whole
+from .runner import this_machine
 
 FORMAT = 1
+BENCHMARKS = SHIPPED / "benchmarks"
 
 
 def write(name: str, table: pd.DataFrame, folder: Path, **facts: Any) -> None:
+    """The machine is this one, unless the facts name that of the workers."""
     folder.mkdir(parents=True, exist_ok=True)
-    about = {
-        "format": FORMAT,
-        **facts,
-        "date": date.today().isoformat(),
-        "machine": f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores",
-        "python": platform.python_version(),
-        **{package: version(package) for package in ("torch", "numpy")},
-    }
+    about = {"format": FORMAT, "date": date.today().isoformat(), **this_machine(), **facts, "rows": len(table)}
     text = table.to_csv(index=False, float_format="%.5g", lineterminator="\n")
     write_whole(folder / f"{name}.csv", text.encode())
     write_whole(folder / f"{name}.json", (json.dumps(about, indent=2) + "\n").encode())
 
 
 def provenance(name: str, folder: str | Path = SHIPPED) -> dict[str, Any]:
-    """The command, recipe version, machine and package versions behind a table."""
+    """Say where a table came from.
+
+    Args:
+        name: of the table.
+        folder: where it is; by default among the shipped ones.
+
+    Returns:
+        Its command, recipe version, machine and package versions.
+    """
     path = Path(folder) / f"{name}.json"
     if not path.is_file():
         raise FileNotFoundError(f"There is no table {name!r} in {folder}")
@@ -44,6 +46,22 @@ def provenance(name: str, folder: str | Path = SHIPPED) -> dict[str, Any]:
 
 
 def read(name: str, folder: str | Path = SHIPPED) -> pd.DataFrame:
-    """A stored table, by default the shipped one."""
-    provenance(name, folder)
-    return pd.read_csv(Path(folder) / f"{name}.csv", dtype={"key": str})
+    """Open a stored table. One that has been cut short is refused.
+
+    Args:
+        name: of the table, which is that of its stage.
+        folder: where it is; by default among the shipped ones.
+
+    Returns:
+        The table.
+    """
+    about, path = provenance(name, folder), Path(folder) / f"{name}.csv"
+    content = path.read_bytes()
+    table = pd.read_csv(io.BytesIO(content), dtype={"key": str})
+    is_whole = len(table) >= about.get("rows", 0) and content.endswith(b"\n")
+    if "runs" in about and "key" in table:
+        sizes = table.groupby("key").size()
+        is_whole &= len(sizes) >= about["runs"] and ("task" not in table or sizes.nunique() == 1 or "rows" in about)
+    if not is_whole:
+        raise ValueError(f"{path} has been cut short. Remake it with: {about.get('command')}")
+    return table

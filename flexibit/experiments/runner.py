@@ -5,27 +5,28 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
-import multiprocessing
-import os
-import signal
-import threading
+import platform
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ProcessPoolExecutor, wait
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from tqdm import tqdm
 
-from .. import storage
-from ..model import Model
+from .. import __version__
+from ..network import storage
+from ..network.model import Model, checked_device
+from .pools import pool_of
 
 # Raise this with any change to the code that alters what a job computes.
 RECIPE_VERSION = 1
-FORMAT = 1
+FORMAT = 2
+# Settings that the first release lacked. At these values a job keeps the key that it had then.
+LATER_SETTINGS = {"backbone": "transformer", "components": 5, "smooth_splices": False}
 
 Rows = list[dict[str, Any]]
 
@@ -35,15 +36,34 @@ class Job:
     """A run that its fields describe in full. It may start from the model of a ``parent``."""
 
     parent: Job | None = None
+    stored_as: ClassVar[str] = ""
 
-    def run(self, parent: Model | None) -> tuple[Rows, Model | None]:
+    def run(self, parent: Model | None, device: str = "cpu") -> tuple[Rows, Model | None]:
         """Rows for a table, and the model if it is worth keeping."""
         raise NotImplementedError
 
+    def describe(self) -> dict[str, Any]:
+        def kept(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+            return {k: v for k, v in pairs if k not in LATER_SETTINGS or LATER_SETTINGS[k] != v}
+
+        return asdict(self, dict_factory=kept)
+
     @property
     def key(self) -> str:
-        described = json.dumps([RECIPE_VERSION, type(self).__name__, asdict(self)], sort_keys=True)
-        return hashlib.sha256(described.encode()).hexdigest()[:16]
+        return digest([RECIPE_VERSION, self.stored_as or type(self).__name__, self.describe()])
+
+    @property
+    def draws(self) -> str:
+        """A digest of what its schemes draw. Names alone would miss a scheme being redefined."""
+        return self.parent.draws if self.parent else ""
+
+
+Batch = Iterator[tuple[dict[str, Any], Job]]
+"""Jobs, each with the labels that its rows get. A job labelled ``ship`` gives a shipped model."""
+
+
+def digest(plain: Any) -> str:
+    return hashlib.sha256(json.dumps(plain, sort_keys=True).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
@@ -54,34 +74,49 @@ class Result:
     seconds: float
     weights: str | None
     format: int = FORMAT
+    draws: str | None = None
+    made_by: dict[str, str] = field(default_factory=dict)
 
     def model(self) -> Model | None:
-        return storage.from_bytes(base64.b64decode(self.weights)) if self.weights else None
+        return Model.from_bytes(base64.b64decode(self.weights)) if self.weights else None
 
 
-def execute(job: Job, key: str, parent: Result | None) -> Result:
+def this_machine(device: str = "cpu") -> dict[str, str]:
+    kernels = torch.backends.cpu.get_cpu_capability()
+    chip = torch.cuda.get_device_name(device) if torch.device(device).type == "cuda" else kernels
+    return {
+        "machine": f"{platform.system()} {platform.machine()}, {chip}",
+        "python": platform.python_version(),
+        "torch": str(torch.__version__),
+        "numpy": np.__version__,
+        "flexibit": __version__,
+    }
+
+
+def execute(job: Job, expected: tuple[str, str, str], parent: Result | None, device: str) -> Result:
     """Do one job, on one thread."""
-    if job.key != key:
+    if (__version__, job.key, job.draws) != expected:
         raise RuntimeError("This worker has another version of flexibit than the client")
     torch.set_num_threads(1)
-    began = time.thread_time()
-    rows, model = job.run(parent.model() if parent else None)
-    weights = base64.b64encode(storage.to_bytes(model)).decode() if model else None
-    return Result(rows, time.thread_time() - began, weights)
+    began, start = time.thread_time(), parent and parent.model()
+    rows, model = job.run(start.to(checked_device(device)) if start else None, device)
+    weights = base64.b64encode(model.to_bytes()).decode() if model else None
+    return Result(rows, time.thread_time() - began, weights, FORMAT, job.draws, this_machine(device))
 
 
 def kept(job: Job, folder: Path) -> Result | None:
-    """The job's result, if it has been run before."""
+    """The job's result, if it has been run before and its schemes still draw what they did."""
     path = folder / f"{job.key}.json"
     if not path.exists():
         return None
     try:
-        result = Result(**json.loads(path.read_bytes()))
-    except (ValueError, TypeError) as error:
+        record = json.loads(path.read_bytes())
+        result = Result(**record) if record["format"] <= FORMAT else None
+    except (ValueError, TypeError, KeyError) as error:
         raise ValueError(f"{path} is not a finished run; delete it to run it again") from error
-    if result.format > FORMAT:
-        raise ValueError(f"{path} has the newer format {result.format}: upgrade flexibit")
-    return result
+    if result is None:
+        raise ValueError(f"{path} has the newer format {record['format']}: upgrade flexibit")
+    return result if result.draws in (None, job.draws) else None  # format 1 did not record them
 
 
 def run_all(
@@ -90,31 +125,34 @@ def run_all(
     *,
     workers: int | None = None,
     scheduler: str | None = None,
-    label: str = "runs",
+    device: str = "cpu",
+    label: str | None = "runs",
 ) -> dict[str, Result]:
     """Results by key. A failure stops only the jobs that need its model, and is raised last."""
     folder.mkdir(parents=True, exist_ok=True)
     family = {each.key: each for job in jobs for each in (job.parent, job) if each is not None}
     done = {key: result for key, job in family.items() if (result := kept(job, folder))}
-    waiting = {key: job for key, job in family.items() if key not in done}
+    waiting = {key: (job, job.parent and job.parent.key) for key, job in family.items() if key not in done}
     if not waiting:
         return done
     failures: list[tuple[Job, BaseException]] = []
     running: dict[Future[Result], Job] = {}
-    with (
-        _pool(workers, scheduler) as pool,
-        tqdm(desc=label, total=len(family), initial=len(done), unit="run", smoothing=0) as bar,
-    ):
+    bar = tqdm(desc=label, total=len(family), initial=len(done), unit="run", smoothing=0, disable=not label)
+    with bar, pool_of(workers, scheduler) as submit:
         while True:
-            for key, job in list(waiting.items()):
-                if job.parent is None or job.parent.key in done:
-                    parent = done[job.parent.key] if job.parent else None
-                    running[pool.submit(execute, job, key, parent)] = waiting.pop(key)
+            for key, (job, parent) in list(waiting.items()):
+                if parent is None or parent in done:
+                    expected = __version__, key, job.draws
+                    running[submit(execute, job, expected, done.get(parent or ""), device)] = job
+                    del waiting[key]
             if not running:
                 break
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 job = running.pop(future)
-                if error := future.exception():
+                if isinstance(error := CancelledError() if future.cancelled() else future.exception(), CancelledError):
+                    failures.insert(0, (job, ConnectionError(f"The scheduler at {scheduler} has gone away")))
+                    waiting.clear()
+                elif error:
                     failures.append((job, error))
                 else:
                     done[job.key] = future.result()
@@ -125,35 +163,12 @@ def run_all(
         job, error = failures[0]
         raise RuntimeError(
             f"{len(failures)} of {len(family)} runs failed; the {len(done)} that finished are kept "
-            f"in {folder}. The first was {job}: {error!r}"
+            f"in {folder}, and the same call carries on from them. The first was {job}: {error!r}"
         ) from error
     return done
 
 
-@contextmanager
-def _pool(workers: int | None, scheduler: str | None) -> Iterator[Executor]:
-    if scheduler is not None:
-        from distributed import Client
-
-        with Client(scheduler) as client:
-            yield client.get_executor(pure=False)
-        return
-    others = set(multiprocessing.active_children())
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _follow_parent) as pool:
-        try:
-            yield pool
-        except BaseException:  # or leaving the pool would wait for every job in its queue
-            for worker in set(multiprocessing.active_children()) - others:
-                worker.terminate()
-            raise
-
-
-def _follow_parent() -> None:
-    """Leave Ctrl-C to the parent, and die with it."""
-
-    def follow() -> None:
-        multiprocessing.parent_process().join()  # type: ignore[union-attr]
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=follow, daemon=True).start()
+def table_of(batch: Sequence[tuple[dict[str, Any], Job]], done: dict[str, Result]) -> Rows:
+    """Each job's rows, under its labels."""
+    keyed = [({k: v for k, v in labels.items() if k != "ship"}, job.key) for labels, job in batch]
+    return [labels | row | {"key": key} for labels, key in keyed for row in done[key].rows]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 import pandas as pd
 from scipy import stats
@@ -12,11 +14,14 @@ CONFIDENCE = 0.95
 OFTEN = 5  # better on at least this many of the eight tasks
 SOMETIMES = 2  # one win in eight could be a fluke of making eight comparisons
 SLIGHTLY = 0.1  # better by more than nothing and at most this many nats, averaged over the tasks
+RESAMPLES = 2000
 
 SUPPORTED, REFUTED, UNDECIDED = "supported", "not supported", "undecided"
+WORST_FIRST = np.array([REFUTED, UNDECIDED, SUPPORTED])
 
+Need = int | tuple[float, float]
 # A claim: the pairs that it compares, and either the wins it needs or the range of its mean gain.
-CLAIMS: dict[str, tuple[list[tuple[str, str]], int | tuple[float, float]]] = {
+CLAIMS: dict[str, tuple[list[tuple[str, str]], Need]] = {
     "H1": ([("random+finetune", "specialist"), ("all+finetune", "specialist")], OFTEN),
     "H2": ([("random", "specialist"), ("all", "specialist")], SOMETIMES),
     "H3": ([("random", "all")], (0, np.inf)),
@@ -31,44 +36,93 @@ def on_task(sweep: pd.DataFrame) -> pd.DataFrame:
     return sweep[(sweep.trained_on == "mixture") | (sweep.trained_on == sweep.task)]
 
 
+def _in_order(names: pd.Series, usual: list[str]) -> list[str]:
+    """The paper's in its order, and then any others."""
+    found = list(names.unique())
+    return [name for name in usual if name in found] + [n for n in found if n not in usual]
+
+
 def figure6(sweep: pd.DataFrame, value: str) -> pd.DataFrame:
-    """The heatmap's cells, averaged over seeds. A fine-tuned row is eight models, one a column."""
-    rows = pd.concat([sweep[sweep.regime == "specialist"], on_task(sweep)]).drop_duplicates()
-    names = rows.regime.where(rows.regime != "specialist", rows.trained_on)
-    cells = rows.groupby([names, "task"])[value].mean().unstack()
-    order = [*TASKS, "all", "random", "all+finetune", "random+finetune"]
-    return cells.loc[[name for name in order if name in cells.index], list(TASKS)]
+    """The heatmap's cells, averaged over seeds. A fine-tuned row is one model for each column."""
+    rows = sweep[(sweep.regime == "specialist") | (sweep.trained_on == "mixture") | (sweep.trained_on == sweep.task)]
+    is_specialist, tasks = rows.regime == "specialist", _in_order(rows.task, list(TASKS))
+    names = rows.regime.where(~is_specialist, rows.trained_on)
+    order = _in_order(names, [*tasks, "all", "random", "all+finetune", "random+finetune"])
+    return rows.groupby([names, "task"])[value].mean().unstack().loc[order, tasks]
+
+
+def _paired(sweep: pd.DataFrame, regime: str, rival: str) -> pd.DataFrame:
+    """Gains by seed and task, with their mean over tasks. The floor cancels, so loss will do."""
+    value = "excess" if "excess" in sweep else "loss"
+    scores = on_task(sweep).pivot(index="seed", columns=["regime", "task"], values=value)
+    paired = pd.DataFrame(scores[rival] - scores[regime])[_in_order(sweep.task, list(TASKS))]
+    return paired.assign(mean=paired.mean(axis=1))
+
+
+def _interval(paired: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From ``[..., seeds, tasks]``. One seed gives no interval."""
+    seeds, mean = paired.shape[-2], paired.mean(-2)
+    if seeds < 2:
+        return mean - np.inf, mean + np.inf
+    margin = paired.std(-2, ddof=1) / seeds**0.5 * stats.t.ppf(0.5 + CONFIDENCE / 2, seeds - 1)
+    return mean - margin, mean + margin
 
 
 def gains(sweep: pd.DataFrame, regime: str, rival: str) -> pd.DataFrame:
-    """How much lower a regime's excess is than its rival's, paired by seed, with a t interval."""
-    excess = on_task(sweep).pivot(index="seed", columns=["regime", "task"], values="excess")
-    paired = pd.DataFrame(excess[rival] - excess[regime])[list(TASKS)]
-    paired["mean"] = paired.mean(axis=1)
-    gain, margin = paired.mean(), paired.sem() * stats.t.ppf(0.5 + CONFIDENCE / 2, len(paired) - 1)
-    return pd.DataFrame({"gain": gain, "low": gain - margin, "high": gain + margin})
+    """Compare two regimes, seed by seed.
+
+    Args:
+        sweep: a table from :func:`flexibit.sweep`, or a stored one.
+        regime: one of its regimes.
+        rival: another.
+
+    Returns:
+        For each task and for their mean, how much lower the regime's loss is, with a t interval.
+    """
+    paired = _paired(sweep, regime, rival)
+    low, high = _interval(paired.to_numpy())
+    return pd.DataFrame({"gain": paired.mean(), "low": low, "high": high})
 
 
-def judge(found: pd.DataFrame, need: int | tuple[float, float]) -> tuple[str, str]:
-    """The verdict on one comparison, and the evidence in words."""
+def _judge(low: np.ndarray, high: np.ndarray, need: Need) -> np.ndarray:
+    """An index into ``WORST_FIRST``, from intervals ``[..., tasks + 1]`` that end with the mean."""
     if isinstance(need, int):
-        tasks = found.drop("mean")
-        wins, losses = int((tasks.low > 0).sum()), int((tasks.high < 0).sum())
-        holds, fails = wins >= need, len(tasks) - losses < need
-        evidence = f"{wins} better, {losses} worse, {len(tasks) - wins - losses} unclear"
+        tasks = low.shape[-1] - 1
+        wins = math.ceil(need * tasks / len(TASKS))  # the same share, of other than eight tasks
+        holds, fails = (low[..., :tasks] > 0).sum(-1) >= wins, (high[..., :tasks] >= 0).sum(-1) < wins
     else:
-        gain, low, high = found.loc["mean"].to_numpy()
-        holds, fails = need[0] < low and high <= need[1], high <= need[0] or need[1] < low
-        evidence = f"mean gain {gain:+.3f} ({low:+.3f} to {high:+.3f})"
-    return SUPPORTED if holds else REFUTED if fails else UNDECIDED, evidence
+        low, high = low[..., -1], high[..., -1]
+        holds, fails = (need[0] < low) & (high <= need[1]), (high <= need[0]) | (need[1] < low)
+    return 1 + holds.astype(int) - fails
+
+
+def _in_words(found: pd.DataFrame, need: Need) -> str:
+    if not isinstance(need, int):
+        return "mean gain {:+.3f} ({:+.3f} to {:+.3f})".format(*found.iloc[-1])
+    tasks = found.iloc[:-1]
+    unclear = tasks[(tasks.low <= 0) & (tasks.high >= 0)]
+    within = f" (within {unclear[['low', 'high']].abs().to_numpy().max():.3f})" if len(unclear) else ""
+    return f"{(tasks.low > 0).sum()} better, {(tasks.high < 0).sum()} worse, {len(unclear)} unclear{within}"
 
 
 def verdicts(sweep: pd.DataFrame) -> pd.DataFrame:
-    """A row for each comparison. A claim holds if all of its do, and fails if any one fails."""
-    rows = []
+    """Judge each of the paper's claims whose regimes are in the table.
+
+    Args:
+        sweep: a table from :func:`flexibit.sweep`, or a stored one.
+
+    Returns:
+        A row for each comparison. A claim holds if all of its do, and fails if any one fails.
+        ``survives`` is the share of resamples of the seeds that give the same verdict.
+    """
+    rows, seeds = [], sweep.seed.nunique()
+    picks = np.vstack([np.arange(seeds), np.random.default_rng(0).integers(seeds, size=(RESAMPLES, seeds))])
     for claim, (pairs, need) in CLAIMS.items():
-        judged = [judge(gains(sweep, *pair), need) for pair in pairs]
-        overall = min((own for own, _ in judged), key=[REFUTED, UNDECIDED, SUPPORTED].index)
-        for pair, (own, evidence) in zip(pairs, judged, strict=True):
-            rows.append((claim, overall, " vs ".join(pair), evidence, own))
-    return pd.DataFrame(rows, columns=["claim", "verdict", "comparison", "evidence", "alone"])
+        if not {regime for pair in pairs for regime in pair} <= set(sweep.regime):
+            continue
+        judged = [_judge(*_interval(_paired(sweep, *pair).to_numpy()[picks]), need) for pair in pairs]
+        real, *resampled = np.min(judged, 0)
+        for pair, own in zip(pairs, judged, strict=True):
+            evidence, survives = _in_words(gains(sweep, *pair), need), np.mean(resampled == real)
+            rows.append((claim, WORST_FIRST[real], " vs ".join(pair), evidence, WORST_FIRST[own[0]], survives))
+    return pd.DataFrame(rows, columns=["claim", "verdict", "comparison", "evidence", "alone", "survives"])

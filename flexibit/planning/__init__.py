@@ -1,26 +1,27 @@
 """Planning as inference: a small probabilistic programming language, and planners built on it."""
 
-from .choices import (
+from .language.choices import (
     Weighted,
     categorical,
     condition,
     draw,
     factor,
     flip,
+    observe,
     partial_credit,
     random_integer,
     uniform_draw,
 )
-from .inference import infer
+from .language.inference import infer
+from .language.posterior import NotConverged, NotFound, Posterior, expectation
 from .listworld import ListWorld
-from .planner import plan
-from .plans import Plans
-from .posterior import NotFound, Posterior
+from .planner import Plans, plan
 from .problem import PlanWorld
 from .tabular import TableWorld
 
 __all__ = [
     "ListWorld",
+    "NotConverged",
     "NotFound",
     "PlanWorld",
     "Plans",
@@ -30,9 +31,11 @@ __all__ = [
     "categorical",
     "condition",
     "draw",
+    "expectation",
     "factor",
     "flip",
     "infer",
+    "observe",
     "partial_credit",
     "plan",
     "random_integer",

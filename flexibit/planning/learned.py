@@ -13,12 +13,14 @@ from typing import Any
 
 import numpy as np
 
+from ..data.schema import Factor, Schema
+from ..data.snippets import Snippets
+from ..data.trajectories import Trajectories
 from ..predictor import Predictor, draw_index
-from ..schema import Factor, Schema
-from ..trajectories import Snippets, Trajectories
-from .choices import Run, running
+from ..queries.filling import beliefs_at
+from .language.choices import Handler, running
+from .language.posterior import Estimate, NotFound, Posterior, effective_size, tally
 from .listworld import ListWorld
-from .posterior import NotFound, Posterior, effective_size, tally
 from .problem import Problem
 
 STOP = ("stop", None)
@@ -48,7 +50,7 @@ def random_plans(
     schema = schema_for(world, longest)
     index = {move: i for i, move in enumerate(schema.actions[0].labels or ())}
     episodes = []
-    with running(Run(rng.random)):
+    with running(Handler(rng.random)):
         for _ in range(draws):
             moves, end = problem.model()
             if rng.random() < 4.0 ** (len(end) - symbols):
@@ -59,7 +61,7 @@ def random_plans(
                     steps = zip(states, padded, strict=True)
                     episodes.append([[*_tokens(world, s, longest), index[m]] for s, m in steps])
     tokens = np.array(episodes, float)
-    return Trajectories.from_padded(schema, tokens, np.full(tokens.shape[:2], np.nan))
+    return Trajectories.from_padded(schema, tokens)
 
 
 def _prior(problem: Problem, state: str, t: int) -> dict[Any, float]:
@@ -69,7 +71,7 @@ def _prior(problem: Problem, state: str, t: int) -> dict[Any, float]:
     return {move: (1 - stop) * p for move, p in moves.items()} | {STOP: stop}
 
 
-def importance(problem: Problem, model: Predictor, samples: int, seed: int) -> Posterior:
+def importance(problem: Problem, model: Predictor, samples: int, replicates: int, seed: int) -> Posterior:
     """Draw plans from the model, and weigh each by prior * score / proposal."""
     world, longest = problem.world, model.context - 1
     if not isinstance(world, ListWorld):
@@ -82,7 +84,7 @@ def importance(problem: Problem, model: Predictor, samples: int, seed: int) -> P
         )
     rng, labels = np.random.default_rng(seed), model.schema.actions[0].labels or ()
     tokens = np.full((samples, model.context, longest + 1), np.nan)
-    tokens[:, -1, :-1] = _tokens(world, problem.target, longest)
+    tokens[:, longest, :longest] = _tokens(world, problem.target, longest)
     plans: list[tuple[Any, ...]] = [()] * samples
     states, log_weights, rows = [world.start] * samples, np.zeros(samples), list(range(samples))
     for t in range(problem.lengths[-1] + 1):
@@ -93,7 +95,7 @@ def importance(problem: Problem, model: Predictor, samples: int, seed: int) -> P
         prior = np.array([[each.get(move, 0) for move in moves] for each in priors])
         guess = prior  # past the model's context, nothing better is known
         if t < longest:
-            tokens[rows, t, :-1] = [_tokens(world, states[row], longest) for row in rows]
+            tokens[rows, t, :longest] = [_tokens(world, states[row], longest) for row in rows]
             guess = _guess(model, tokens[rows], t, prior)
         picked = draw_index(guess, rng)
         log_weights[rows] += np.log(_at(prior, picked) / _at(guess, picked))
@@ -103,23 +105,20 @@ def importance(problem: Problem, model: Predictor, samples: int, seed: int) -> P
         for row, move in going:
             plans[row], states[row] = (*plans[row], move), world.apply(states[row], move)
         rows = [row for row, _ in going]
-    log_weights += np.array([problem.score(state) for state in states]) - math.log(samples)
+    log_weights += np.array([problem.score(state) for state in states])
     if log_weights.max() == -math.inf:
         raise NotFound(f"None of {samples:,} proposals hit {problem.target!r}. Use method='smc'.")
-    diagnostics = {
-        "proposals": samples,
-        "hit rate": float(np.mean([problem.hits(state) for state in states])),
-        "effective sample size": effective_size(log_weights),
-    }
-    return Posterior(
-        "importance", *tally(zip(plans, states, strict=True), log_weights), diagnostics
-    )
+    ends, estimates = list(zip(plans, states, strict=True)), []
+    for part in np.array_split(np.arange(samples), min(replicates, samples)):
+        weights = log_weights[part] - math.log(len(part))
+        estimates.append(Estimate(*tally((ends[i] for i in part), weights), effective_size(weights)))
+    hits = float(np.mean([problem.hits(state) for state in states]))
+    return Posterior("importance", estimates, {"proposals": samples, "hit rate": hits})
 
 
 def _guess(model: Predictor, tokens: np.ndarray, t: int, prior: np.ndarray) -> np.ndarray:
     """The model's next move, ``[B, moves]``, kept to those that the prior allows."""
-    evidence = Snippets(tokens, np.full(len(tokens), np.nan), np.zeros(len(tokens), int))
-    belief = model.predict(evidence)["move"][:, t]
+    (belief,) = beliefs_at(model, Snippets.of(tokens), np.full(len(tokens), t), [len(model.schema.states)])
     belief = np.pad(belief + 1e-12, [(0, 0), (0, prior.shape[1] - belief.shape[1])]) * (prior > 0)
     return (1 - DOUBT) * belief / belief.sum(1, keepdims=True) + DOUBT * prior
 

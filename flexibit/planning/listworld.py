@@ -10,7 +10,7 @@ from functools import cache
 
 from rapidfuzz.distance import Indel, Prefix
 
-from .choices import Weighted
+from .language.choices import Weighted
 
 Move = tuple[str, str | int | None]
 MAX_TARGET = 300
@@ -30,7 +30,12 @@ def _moves(symbols: str, length: int) -> Weighted[Move]:
 
 @dataclass(frozen=True)
 class ListWorld:
-    """A state is a string of ``symbols``, one character each."""
+    """A state is a string of ``symbols``, one character each.
+
+    Args:
+        symbols: those that can be pushed.
+        start: the list before the first move.
+    """
 
     symbols: str = "abcde"
     start: str = ""

@@ -6,10 +6,10 @@ from typing import Any
 
 from rapidfuzz.distance.Indel import distance
 
-from .choices import Program, condition, factor, random_integer, uniform_draw
+from .language.choices import Program, condition, factor, random_integer, uniform_draw
 
 Move = tuple[str, Any]
-KINDS = ["push"], ["push", "pop"], ["push", "pop", "swap"]
+KINDS = ("push",), ("push", "pop"), ("push", "pop", "swap")
 
 
 def sample_move(state: str) -> Move:

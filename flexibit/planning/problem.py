@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from .choices import Weighted, condition, draw, factor, uniform_draw
+from .language.choices import Weighted, condition, draw, factor, uniform_draw
 
-Plan = tuple[Any, ...]
+Moves = tuple[Any, ...]
 
 
 class PlanWorld(Protocol):
     """What :func:`plan` needs of a world. States and moves must be hashable.
 
     It may also have any of ``lengths(target)``, the plan lengths to consider;
-    ``credit(state, target)``, SMC's partial credit, which is otherwise minus the distance;
+    ``credit(state, target)``, SMC's partial credit, which is otherwise minus the distance
+    in typical moves;
     ``fewest_moves(state, target)``, a lower bound that lets the exact method skip hopeless
     states; ``target(given)``, to check a target; and ``show(moves)``, to print a plan.
     """
@@ -37,6 +38,12 @@ class PlanWorld(Protocol):
         ...
 
 
+def method_of(world: PlanWorld, name: str) -> Callable[..., Any] | None:
+    """One of a world's optional methods. A mere attribute of that name is the world's own affair."""
+    found = getattr(world, name, None)
+    return found if callable(found) else None
+
+
 @dataclass(frozen=True)
 class Problem:
     """A miss scores ``-weight * distance``, so an infinite weight conditions on a hit."""
@@ -53,11 +60,11 @@ class Problem:
         lengths: int | Iterable[int] | None = None,
         weight: float = math.inf,
     ) -> Problem:
-        target = world.target(target) if hasattr(world, "target") else target
+        target = check(target) if (check := method_of(world, "target")) else target
         if lengths is None:
-            if not hasattr(world, "lengths"):
+            if (own := getattr(world, "lengths", None)) is None:
                 raise ValueError("Say how many moves a plan may have, such as lengths=range(10)")
-            lengths = world.lengths(target)
+            lengths = own(target) if callable(own) else own
         listed = sorted(set(lengths)) if isinstance(lengths, Iterable) else [lengths]
         if not listed or not all(length >= 0 and length % 1 == 0 for length in listed):
             raise ValueError(f"lengths={lengths!r} must be one or more whole numbers, 0 or more")
@@ -77,7 +84,7 @@ class Problem:
             raise ValueError(f"A distance must be 0 or more, but {state!r} is at {distance!r}")
         return -self.weight * distance if distance else 0.0
 
-    def model(self) -> tuple[Plan, Any]:
+    def model(self) -> tuple[Moves, Any]:
         """The problem as a probabilistic program. It returns the plan, and where that ends."""
         state, moves = self.world.start, []
         for _ in range(uniform_draw(self.lengths)):

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..queries import Query
-from ..schema import as_label
-from ..worlds.tables import World
-from .choices import Weighted
+from ..queries.query import Query
+from ..data.schema import as_label
+from ..worlds.tables import World, tables_of
+from .language.choices import Weighted
 
 
 class TableWorld:
@@ -18,10 +18,14 @@ class TableWorld:
 
     The start and the target are states by factor, such as ``{"agent": (2, 4), "key": (1, 3)}``.
     A target may leave factors out. It is to be hit at the last timestep, as in the goal task.
+
+    Args:
+        world: one with tables and deterministic dynamics.
+        start: the first state.
     """
 
     def __init__(self, world: World, start: Mapping[str, Any]) -> None:
-        self.tables = tables = world.tables
+        self.tables = tables = tables_of(world)
         if (tables.probability.max(-1) < 1).any():
             raise ValueError("A plan is a fixed list of moves, so it needs deterministic dynamics")
         outcome = tables.probability.argmax(-1)[..., None]
@@ -37,7 +41,7 @@ class TableWorld:
 
     def _matching(self, state: Mapping[str, Any]) -> np.ndarray:
         query = Query(**{name: {0: value} for name, value in state.items()})  # type: ignore[arg-type]
-        return self.tables.matching(query.evidence(self.tables.schema, 1).tokens[:, 0, :-1])[0]
+        return self.tables.matching(query.evidence(self.tables.schema, 1).tokens[:, 0, self.tables.schema.is_state])[0]
 
     def moves(self, state: int) -> Weighted[Any]:
         return self._moves[state]
@@ -46,7 +50,7 @@ class TableWorld:
         return self._after[state][move]
 
     def lengths(self, target: Any) -> int:
-        return self.tables.horizon - 1
+        return self.tables.rows - 1
 
     def target(self, given: Mapping[str, Any]) -> tuple[tuple[str, Any], ...]:
         """Work out every state's distance from the target: the fewest moves, if any will do."""

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
 
+from ..data.schema import Schema, whole
+from ..data.trajectories import Trajectories
 from ..predictor import draw_index
-from ..schema import Factor, Schema
-from ..trajectories import Trajectories
+from . import toytext
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +18,8 @@ class Tables:
     """S states and A actions, where an action has up to K outcomes.
 
     Attributes:
-        horizon: the steps in every episode. A state that ends one early leads back to itself.
+        schema: the factors. All are categorical, and exactly one is the action.
+        horizon: the most actions in an episode.
         start: ``[S]``, the distribution of the first state.
         policy: ``[S, A]``, the agent's distribution over actions.
         next_state: integer ``[S, A, K]``, where each outcome leads.
@@ -25,6 +27,9 @@ class Tables:
         reward: ``[S, A, K]``, what each outcome pays.
         tokens: integer ``[S, state factors]``, what is recorded of each state. Two states may
             look alike.
+        final: boolean ``[S]``, the states in which an episode has ended. With it, episodes are
+            recorded as an environment's are, up to the state after their last action. Without it
+            they are the paper's: ``horizon`` steps, each with an action.
     """
 
     schema: Schema
@@ -35,60 +40,56 @@ class Tables:
     probability: np.ndarray
     reward: np.ndarray
     tokens: np.ndarray
+    final: np.ndarray | None = None
 
     def __post_init__(self) -> None:
-        if self.horizon < 1:
-            raise ValueError(f"The horizon must be at least 1, not {self.horizon!r}")
+        object.__setattr__(self, "horizon", whole("The horizon", self.horizon))
         if len(self.schema.actions) != 1 or any(f.labels is None for f in self.schema.factors):
             raise ValueError("Tables need categorical factors, and exactly one for the action")
         states, actions = len(self.start), len(self.schema.actions[0].labels or ())
         outcomes: tuple[int, ...] = (states, actions, self.next_state.shape[-1])
         shapes = dict.fromkeys(("next_state", "probability", "reward"), outcomes)
         shapes |= {"policy": (states, actions), "tokens": (states, len(self.schema.states))}
-        for name, shape in shapes.items():
+        for name, shape in (shapes | {"ended": (states,)}).items():
             if getattr(self, name).shape != shape:
                 raise ValueError(f"{name} has shape {getattr(self, name).shape}, not {shape}")
         for name in ("start", "policy", "probability"):
             table = getattr(self, name)
             if (table < 0).any() or not np.allclose(table.sum(-1), 1):
                 raise ValueError(f"{name} must hold probabilities that sum to 1 on its last axis")
+        ends, final_state = bool(self.ended.any()), self.final is not None
+        schema = replace(self.schema, longest=self.rows, ends=ends, final_state=final_state)
+        object.__setattr__(self, "schema", schema)
 
     @staticmethod
     def from_env(env: Any, policy: np.ndarray, horizon: int) -> Tables:
-        """From a Gymnasium toy-text environment, such as FrozenLake, and a policy ``[S, A]``."""
-        inner = env.unwrapped
-        if not hasattr(inner, "P") or not hasattr(inner, "initial_state_distrib"):
-            raise ValueError(f"{type(inner).__name__} has no transition table P to read")
-        states, actions = int(inner.observation_space.n), int(inner.action_space.n)
-        factors = (
-            Factor("obs", "state", tuple(range(states))),
-            Factor("action", "action", tuple(range(actions))),
-        )
-        rows = [(s, a, inner.P[s][a]) for s in range(states) for a in range(actions)]
-        table = np.zeros((2 * states, actions, max(len(row[2]) for row in rows), 3))
-        # State s + S is "the episode ended in s": it looks like s, stays put and pays nothing.
-        table[states:, :, 0, 0] = 1
-        table[states:, :, 0, 1] = np.arange(states, 2 * states)[:, None]
-        for s, a, outcomes in rows:
-            for k, (probability, after, reward, ended) in enumerate(outcomes):
-                table[s, a, k] = probability, after + states * bool(ended), reward
-        if np.shape(policy) != (states, actions):
-            raise ValueError(f"policy has shape {np.shape(policy)}, not {(states, actions)}")
-        return Tables(
-            Schema(factors),
-            horizon,
-            start=np.append(inner.initial_state_distrib, np.zeros(states)),
-            policy=np.tile(policy, (2, 1)),
-            next_state=table[..., 1].astype(int),
-            probability=table[..., 0],
-            reward=table[..., 2],
-            tokens=np.tile(np.arange(states), 2)[:, None],
-        )
+        """Read the tables of a Gymnasium toy-text environment, such as FrozenLake.
+
+        Args:
+            env: the environment. It is played for a while, and refused if it departs from its
+                own table, as it may under a wrapper.
+            policy: ``[S, A]``, the agent's distribution over actions.
+            horizon: the actions after which an episode is cut off.
+
+        Returns:
+            Tables whose episodes end as the environment's do.
+        """
+        return Tables(**toytext.read(env, np.asarray(policy), horizon))
 
     @property
     def tables(self) -> Tables:
         """Itself, so that bare tables go wherever a world does."""
         return self
+
+    @property
+    def rows(self) -> int:
+        """The timesteps in the longest episode."""
+        return self.horizon + (self.final is not None)
+
+    @property
+    def ended(self) -> np.ndarray:
+        """Boolean ``[S]``: the final states, of which there may be none."""
+        return np.zeros(len(self.start), bool) if self.final is None else self.final
 
     def step(
         self, state: np.ndarray, action: np.ndarray, rng: np.random.Generator
@@ -105,37 +106,55 @@ class Tables:
         return agree
 
     def sample(self, episodes: int, *, seed: int = 0) -> Trajectories:
-        """Draw episodes from the agent, all at once."""
-        if episodes < 1:
-            raise ValueError(f"Ask for at least one episode, not {episodes!r}")
+        """Draw episodes from the agent.
+
+        Args:
+            episodes: how many.
+            seed: of the draws.
+
+        Returns:
+            The episodes.
+        """
         rng = np.random.default_rng(seed)
-        tokens = np.empty((episodes, self.horizon, len(self.schema.factors)))
-        rewards = np.empty((episodes, self.horizon))
-        state = rng.choice(len(self.start), size=episodes, p=self.start)
+        path = [rng.choice(len(self.start), size=whole("episodes", episodes), p=self.start)]
+        actions, rewards = np.empty((2, episodes, self.horizon))
         for t in range(self.horizon):
-            action = draw_index(self.policy[state], rng)
-            tokens[:, t, :-1], tokens[:, t, -1] = self.tokens[state], action
-            state, rewards[:, t] = self.step(state, action, rng)
-        if not self.schema.rewards:
-            rewards[:] = np.nan
-        return Trajectories.from_padded(self.schema, tokens, rewards)
+            actions[:, t] = action = draw_index(self.policy[path[-1]], rng)
+            state, rewards[:, t] = self.step(path[-1], action, rng)
+            path.append(state)
+        return self.record(np.stack(path, 1), actions, rewards)
+
+    def record(self, path: np.ndarray, actions: np.ndarray, rewards: np.ndarray) -> Trajectories:
+        """Episodes from their states ``[E, horizon + 1]``, and actions and rewards ``[E, horizon]``."""
+        ended = self.ended[path]
+        taken = np.where(ended.any(1), ended.argmax(1), self.horizon)
+        acted = np.arange(self.horizon + 1) < taken[:, None]
+        done, paid = np.where(acted, np.pad([actions, rewards], [(0, 0), (0, 0), (0, 1)]), np.nan)
+        tokens = np.concatenate([self.tokens[path], done[..., None]], -1)
+        paid = paid if self.schema.rewards else np.nan
+        lengths = taken + self.schema.final_state
+        return Trajectories.from_padded(self.schema, tokens, paid, lengths, ended.any(1))
 
     def replay(self, data: Trajectories) -> tuple[np.ndarray, np.ndarray]:
         """Could the world have made each episode ``[E]``, and what would it pay ``[E, T]``?
 
         Where outcomes that look alike pay differently, the reward is their mean.
         """
-        tokens = data.padded(data.conform(self.schema).tokens)
-        belief = self.start * self.matching(tokens[:, 0, :-1])
-        possible, rewards = belief.any(1), np.full(tokens.shape[:2], np.nan)
-        after = np.concatenate([tokens[:, 1:], np.full_like(tokens[:, :1], np.nan)], axis=1)
-        for t in range(tokens.shape[1]):
+        data = data.conform(self.schema)
+        tokens = np.pad(data.padded(data.tokens), [(0, 0), (0, 1), (0, 0)], constant_values=np.nan)
+
+        def fits(t: int) -> np.ndarray:
+            stops = data.terminated & (t == data.lengths - 1)
+            return self.matching(tokens[:, t, :-1]) & (self.ended == stops[:, None])
+
+        belief = self.start * fits(0)
+        possible, rewards = belief.any(1), np.full((len(data), data.lengths.max()), np.nan)
+        for t in range(rewards.shape[1]):
             acts = ~np.isnan(tokens[:, t, -1])
             row, state = np.nonzero(belief * acts[:, None])
             move = state, tokens[row, t, -1].astype(int)
             lands = row[:, None], self.next_state[move]
-            weight = belief[row, state, None] * self.probability[move]
-            weight *= self.matching(after[:, t, :-1])[lands]
+            weight = belief[row, state, None] * self.probability[move] * fits(t + 1)[lands]
             belief = np.zeros_like(belief)
             np.add.at(belief, lands, weight)
             total = belief.sum(1)
@@ -151,3 +170,11 @@ class World(Protocol):
 
     @property
     def tables(self) -> Tables: ...
+
+
+def tables_of(world: World) -> Tables:
+    if not hasattr(world, "tables"):
+        raise TypeError(
+            f"This needs a world with tables, not {type(world).__name__}; see Tables.from_env"
+        )
+    return world.tables

@@ -1,0 +1,55 @@
+"""The names that ``import flexibit as fb`` offers."""
+
+from .data.schema import Factor, Schema
+from .data.snippets import Mask
+from .data.trajectories import Trajectories
+from .evaluation import evaluate, excess
+from .exact import Exact
+from .markov import Counted
+from .network.backbones import Shape
+from .network.learning import Recipe
+from .network.model import Model, load
+from .network.training import train
+from .predictor import ImpossibleEvidence, Predictor
+from .queries.imputing import impute
+from .queries.joint import sample
+from .queries.likelihood import log_likelihood, surprise
+from .queries.marginal import marginals
+from .queries.query import Query, queries_from
+from .queries.rollouts import rollout
+from .queries.search import backward, beam_search
+from .worlds.doorkey.world import DoorKey
+from .worlds.tables import Tables
+
+from .experiments.figure6 import sweep
+
+__all__ = [
+    "Counted",
+    "DoorKey",
+    "Exact",
+    "Factor",
+    "ImpossibleEvidence",
+    "Mask",
+    "Model",
+    "Predictor",
+    "Query",
+    "Recipe",
+    "Schema",
+    "Shape",
+    "Tables",
+    "Trajectories",
+    "backward",
+    "beam_search",
+    "evaluate",
+    "excess",
+    "impute",
+    "load",
+    "log_likelihood",
+    "marginals",
+    "queries_from",
+    "rollout",
+    "sample",
+    "surprise",
+    "sweep",
+    "train",
+]

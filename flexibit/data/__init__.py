@@ -1,0 +1,1 @@
+"""Episodes, what they are made of, and the readers that make them."""

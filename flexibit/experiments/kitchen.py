@@ -1,0 +1,1 @@
+rivals=regimes=None

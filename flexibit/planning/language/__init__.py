@@ -1,0 +1,1 @@
+"""A small probabilistic programming language, and four ways to run inference on it."""

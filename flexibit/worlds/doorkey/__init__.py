@@ -1,0 +1,1 @@
+"""The paper's world: its maps, its rules, its teachers, and all three as tables."""
