@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: book test lint notebooks baselines bench reproduce wheel-check setup
+.PHONY: book test lint lab run notebooks baselines bench reproduce wheel-check setup
 
 book: $(READY)  ## execute the notebooks and render the book into _build/html
 	$(BIN)/python -m scripts.build_book
@@ -16,20 +16,27 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 notebooks: $(READY)  ## rewrite the committed outputs; ONLY="04 05" picks chapters
 	$(BIN)/python -m scripts.execute_notebooks $(ONLY)
+
+lab: $(READY)  ## open the chapters in JupyterLab, for this machine only
+	$(BIN)/jupyter lab --ip=127.0.0.1 --ServerApp.root_dir=. --LabApp.default_url=/lab/tree/notebooks $(LAB)
+
+run: $(READY)  ## run one chapter with other parameters: ONLY=03 SET="steps=1500 seed=1"
+	$(BIN)/python -m scripts.execute_notebooks $(ONLY) --set $(SET)
 
 baselines: $(READY)  ## accept the figures as they are now
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest tests/test_figures.py --update-baselines \
 		-k test_chapter -n auto --maxprocesses 4
 
-bench: $(READY)  ## measure speed into benchmarks/results; ONLY=training picks one
+bench: $(READY)  ## measure speed into flexibit/shipped/benchmarks; ONLY=training picks one
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks $(ONLY)
 
 reproduce: $(READY)  ## retrain the shipped weights and results; ONLY=sweep-500 picks stages
 	$(BIN)/flexibit reproduce $(ONLY) --out flexibit/shipped --runs .runs \
-		$(if $(SCHEDULER),--scheduler $(SCHEDULER))
+		$(if $(QUICK),--quick) $(if $(DEVICE),--device $(DEVICE)) $(if $(SCHEDULER),--scheduler $(SCHEDULER))
 
 wheel-check: $(READY)  ## install the wheel in a clean environment, and use it there
 	$(BIN)/python -m scripts.check_wheel

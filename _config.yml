@@ -11,7 +11,7 @@ execute:
 bibtex_bibfiles: [book/references.bib]
 
 parse:
-  myst_enable_extensions: [colon_fence, deflist, dollarmath]
+  myst_enable_extensions: [colon_fence, deflist, dollarmath, substitution]
 
 sphinx:
   extra_extensions:
@@ -20,11 +20,16 @@ sphinx:
     - sphinx-mathjax-offline
   local_extensions:
     export_playground: book/playground
+    tidy_pages: book/extensions
   config:
     autodoc_member_order: bysource
-    autodoc_typehints: none
+    autodoc_typehints: description
+    autodoc_typehints_description_target: documented
+    autodoc_preserve_defaults: true
+    python_use_unqualified_type_names: true
     bibtex_reference_style: author_year
     html_css_files: [book.css]
+    html_js_files: [book.js]
     html_static_path: [book/static]
     html_theme_options:
       navbar_persistent: []

@@ -17,7 +17,11 @@ parts:
     chapters:
       - file: notebooks/09_audit
       - file: book/playground
+  - caption: Past DoorKey
+    chapters:
       - file: notebooks/10_your_data
+      - file: notebooks/12_people
+      - file: notebooks/13_maze
   - caption: Reference
     chapters:
       - file: book/differences

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import argparse
-from pathlib import Path
 
 import torch
 
 from flexibit.experiments import results
 
-from . import planning, playground, scale, training
+from . import defaults, planning, playground, scale, step, training
 
 BENCHMARKS = {
     "training": training.measure,
+    "step": step.measure,
+    "defaults": defaults.measure,
     "planning": planning.measure,
     "scale": scale.measure,
     "playground": playground.measure,
@@ -29,8 +30,7 @@ def main() -> None:
     for name in names:
         if (table := BENCHMARKS[name]()) is not None:
             print(f"\n{name}\n{table.to_string(index=False, float_format='{:.4g}'.format)}\n")
-            folder = Path(__file__).with_name("results")
-            results.write(name, table, folder, command=f"make bench ONLY={name}")
+            results.write(name, table, results.BENCHMARKS, command=f"make bench ONLY={name}")
 
 
 if __name__ == "__main__":

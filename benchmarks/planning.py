@@ -6,13 +6,24 @@ import json
 import shutil
 import subprocess
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from flexibit.experiments.planning import targets
-from flexibit.planning import ListWorld, NotFound, infer, note, plan
+from flexibit.planning import (
+    ListWorld,
+    NotFound,
+    factor,
+    infer,
+    note,
+    partial_credit,
+    plan,
+    random_integer,
+)
 
 FOLDER = Path(__file__).with_name("webppl")
 Outcome = tuple[float, bool]
@@ -20,11 +31,26 @@ Outcome = tuple[float, bool]
 
 def webppl(method: str, samples: int, target: str, seed: int) -> Outcome:
     command = ["node", "node_modules/webppl/webppl", "lists.wppl", "--random-seed", str(seed + 1)]
-    command += ["--require", "node_modules/webppl-dp", "--"]
+    command += ["--no-debug", "--require", "node_modules/webppl-dp", "--"]
     command += ["--method", method, "--target", target, "--samples", str(samples)]
     printed = subprocess.run(command, cwd=FOLDER, check=True, stdout=subprocess.PIPE, text=True)
     found = json.loads(next(line for line in printed.stdout.splitlines() if line.startswith("{")))
     return found["seconds"], found["solved"]
+
+
+def credited(target: str) -> Callable[[], Any]:
+    """The soft model, scored after every move, with each score replacing the one before."""
+
+    def model() -> list[Any]:
+        state, moves = "", []
+        for _ in range(random_integer(2 * len(target))):
+            moves.append(note.sample_move(state))
+            state = note.apply_move(state, moves[-1])
+            partial_credit(-2 * note.distance(state, target))
+        factor(-10 * note.distance(state, target))
+        return moves
+
+    return model
 
 
 def ours(method: str, samples: int, target: str, seed: int) -> Outcome:
@@ -34,9 +60,13 @@ def ours(method: str, samples: int, target: str, seed: int) -> Outcome:
             model = note.hard_model(target)
             moves = infer(model, method, samples=samples, max_tries=10**8, seed=seed).best
         elif method == "mcmc":
-            moves = infer(note.soft_model(target), method, samples=1, burn=samples, seed=seed).best
+            moves = infer(
+                note.soft_model(target), method, samples=1, burn=samples, check=False, seed=seed
+            ).best
+        elif method == "smc":
+            moves = infer(credited(target), method, samples=samples, check=False, seed=seed).best
         else:
-            moves = plan(ListWorld(), target, method, samples=samples, seed=seed).best
+            moves = plan(ListWorld(), target, samples=samples).best
     except NotFound:
         moves = []
     return time.process_time() - began, note.apply_moves("", moves) == target
@@ -52,9 +82,8 @@ def measure() -> pd.DataFrame | None:
     cases = [
         ("abcd", "rejection", 100, ["abcd"] * 3, [webppl, ours]),
         ("abcdcb", "mcmc", 50_000, ["abcdcb"] * 10, [webppl, ours]),
-        ("30 symbols", "mcmc", 50_000, targets(30, 5, seed=1), [webppl]),
-        ("30 symbols", "smc", 1000, targets(30, 100, seed=1), [ours]),
-        ("100 symbols", "smc", 1000, targets(100, 10, seed=1), [ours]),
+        ("abcdcb", "smc", 1000, ["abcdcb"] * 10, [webppl, ours]),
+        ("100 symbols", "exact", 1000, targets(100, 5, seed=1), [ours]),
     ]
     rows = []
     for name, method, samples, listed, systems in cases:

@@ -19,7 +19,7 @@ CLICKS = """buttons => [...buttons, ...buttons, ...buttons].map(button => {
 })"""
 CONTROLS = {
     "a preset": "#playground-presets button",
-    "a pin": "[data-source=network][data-role=move][data-token='0']",
+    "a pin": "#playground-board button",
 }
 
 

@@ -1,10 +1,11 @@
-"""Time and memory to load and train on 100,000 steps, and on ten times as many."""
+"""Time and memory to load, train on and impute 100,000 steps, and on ten times as many."""
 
 from __future__ import annotations
 
 import time
 import tracemalloc
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -48,12 +49,20 @@ def row_for(steps: int) -> dict[str, float]:
     _, train_s, train_mb = cost(
         lambda: fb.train(data.select(slice(None)), steps=200, progress=False)
     )
+    model, hidden = (
+        fb.train(data.select(slice(100)), steps=50, progress=False),
+        np.random.default_rng(0).random(data.tokens.shape) < 0.02,
+    )
+    gappy = replace(data, tokens=np.where(hidden, np.nan, data.tokens))
+    _, impute_s, impute_mb = cost(lambda: fb.impute(model, gappy))
     return {
         "steps": steps,
         "load, s": load_s,
         "load, MB": load_mb,
         "200 updates, s": train_s,
         "200 updates, MB": train_mb,
+        "impute 2%, s": impute_s,
+        "impute 2%, MB": impute_mb,
     }
 
 

@@ -82,7 +82,11 @@ def grid_expert(env: Any, noise: float = 0.2, seed: int = 0) -> Policy:
     def act(_: Any) -> int:
         if rng.random() < noise:
             return int(rng.choice([0, 1, 2, 3, 5]))
-        things = {cell.type: (i % world.width, i // world.width) for i, cell in enumerate(world.grid.grid) if cell}
+        things = {
+            cell.type: (i % world.width, i // world.width)
+            for i, cell in enumerate(world.grid.grid)
+            if cell
+        }
         opened = world.grid.get(*things["door"]).is_open
         aim, use = ("key", 3) if "key" in things else ("goal", 2) if opened else ("door", 5)
         queue = [((*map(int, world.agent_pos), world.agent_dir), None)]
@@ -93,7 +97,9 @@ def grid_expert(env: Any, noise: float = 0.2, seed: int = 0) -> Policy:
                 return use if first is None else first
             cell = world.grid.get(*front)
             moves = {0: (x, y, (facing - 1) % 4), 1: (x, y, (facing + 1) % 4)}
-            for move, after in ({2: (*front, facing)} if cell is None or cell.can_overlap() else {}).items() | moves.items():
+            for move, after in (
+                {2: (*front, facing)} if cell is None or cell.can_overlap() else {}
+            ).items() | moves.items():
                 if after not in seen:
                     seen.add(after)
                     queue.append((after, move if first is None else first))

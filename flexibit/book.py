@@ -1,25 +1,94 @@
-"""How a notebook hands its figures and numbers to the prose. Only the book needs this."""
+"""What a chapter says beside its code: figures, computed prose and quoted source.
+
+All of it is ordinary cell output, so a chapter reads the same in Jupyter as in the book, whose
+builder turns these outputs into captioned figures and paragraphs.
+"""
 
 from __future__ import annotations
 
+import base64
+import inspect
+import io
+import textwrap
 from pathlib import Path
+from typing import Any
 
+from IPython.display import display
 from matplotlib.figure import Figure
-from myst_nb import glue
+from PIL import Image
+
+from .network.storage import SHIPPED
 
 CHECKOUT = Path(__file__).parent.parent
-"""Where the chapters find their data, whichever folder they are run from."""
+"""The repository, if the package is being run from it."""
+DATA = SHIPPED / "data"
+"""The tables that the chapters read."""
+STALE = (
+    "This run does not bear out the next paragraph, which was written for the default parameters."
+)
 
 
-def show(figure: Figure, name: str, live: bool = False) -> None:
-    """Display a figure under a name, by which a caption and the figure tests know it.
+def _output(data: dict[str, str], **about: Any) -> None:
+    display(data, metadata=about, raw=True)
 
-    A ``live`` one comes from training that has just run, so it differs a little between machines.
+
+def say(text: str, holds: Any = True) -> None:
+    """Display a paragraph of Markdown.
+
+    Args:
+        text: usually an f-string, so that its numbers follow the run.
+        holds: what the words take for granted. If that is false, a warning comes first.
     """
-    glue(name, figure, display=True)
+    text = inspect.cleandoc(text)
+    if not holds:
+        text = f"> **{STALE}**\n\n{text}"
+    _output({"text/markdown": text, "text/plain": text})
+
+
+def show(
+    figure: Figure, name: str, live: bool = False, *, caption: str = "", alt: str = ""
+) -> None:
+    """Display a figure.
+
+    Args:
+        figure: what to draw.
+        name: by which the book and the figure tests know it.
+        live: whether it comes from training that has just run. Then its values differ between
+            machines, so the chapter checks what it claims with :func:`say`.
+        caption: in Markdown.
+        alt: what it shows, for those who cannot see it.
+    """
+    drawn, packed = io.BytesIO(), io.BytesIO()
+    figure.savefig(drawn, format="png", dpi=200)
+    picture = Image.open(drawn).convert("RGB").quantize(255, Image.Quantize.FASTOCTREE)
+    picture.save(packed, "png", optimize=True)  # sharp on a phone, at a third of the bytes
+    _picture("png", packed.getvalue(), picture.width // 2, name, caption, alt)
+
+
+def animate(frames: list[Any], name: str, *, caption: str, alt: str) -> None:
+    """Display pictures ``[height, width, 3]`` as a looping animation."""
+    first, *rest = map(Image.fromarray, frames)
+    packed, waits = io.BytesIO(), [450] * len(rest) + [1500]
+    first.save(packed, "gif", save_all=True, append_images=rest, duration=waits, loop=0)
+    _picture("gif", packed.getvalue(), first.width, name, caption, alt)
+
+
+def _picture(kind: str, content: bytes, width: int, name: str, caption: str, alt: str) -> None:
+    data = {
+        f"image/{kind}": base64.b64encode(content).decode(),
+        "text/plain": " ".join(alt.split()),
+    }
+    _output(data, figure=name, **{f"image/{kind}": {"width": width}})
+    if caption:
+        _output({"text/markdown": inspect.cleandoc(caption), "text/plain": "caption"}, caption=name)
+
+
+def source(*objects: Any) -> None:
+    """Display the library's own code for these functions or classes."""
+    code = "\n\n".join(textwrap.dedent(inspect.getsource(each)) for each in objects)
+    _output({"text/markdown": f"```python\n{code}```", "text/plain": code})
 
 
 def quote(**numbers: str) -> None:
-    """Make formatted numbers available to the prose, as ``{glue:text}`name```."""
-    for name, text in numbers.items():
-        glue(name, text, display=False)
+    """Hand formatted numbers to the book's other pages, which ask for them as ``{{ name }}``."""
+    _output({"text/plain": ""}, numbers=numbers)

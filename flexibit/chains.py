@@ -46,11 +46,18 @@ class Chain:
     @cached_property
     def _edges(self) -> Chain:
         """With a last state and action that stand for ``OVER``, and a last label for "hidden"."""
-        looks = [np.pad(np.pad(each, [(0, 1), (0, 0)]), [(0, 0), (0, 1)], constant_values=1) for each in self.looks]
+        looks = [
+            np.pad(np.pad(each, [(0, 1), (0, 0)]), [(0, 0), (0, 1)], constant_values=1)
+            for each in self.looks
+        ]
         over = len(self.looks[0])
         columns = self.source, self.action, np.where(self.target == OVER, over, self.target)
-        ints = [np.append(each, last) for each, last in zip(columns, (over, OVER, over), strict=True)]
-        return Chain(self.schema, looks, *ints, np.append(self.reward, 0), np.append(self.chance, 1))
+        ints = [
+            np.append(each, last) for each, last in zip(columns, (over, OVER, over), strict=True)
+        ]
+        return Chain(
+            self.schema, looks, *ints, np.append(self.reward, 0), np.append(self.chance, 1)
+        )
 
     def posterior(
         self, evidence: Snippets, opening: np.ndarray, closing: Closing, counted: slice
@@ -79,7 +86,9 @@ class Chain:
             for whole, part in zip(found, marginals, strict=True):
                 whole[rows] = part
         # Where a step cannot be reached, there is nothing to prefer one label by.
-        *factors, ends = (_normalised(each + (each.sum(-1, keepdims=True) == 0), -1) for each in found)
+        *factors, ends = (
+            _normalised(each + (each.sum(-1, keepdims=True) == 0), -1) for each in found
+        )
         beliefs = Beliefs(zip(self.schema.names, factors, strict=True))
         beliefs.ends = ends if self.schema.ends else None
         return beliefs, log_evidence
@@ -100,10 +109,21 @@ def _forward_backward(
         """``[edges, B]``: each edge's chance, times that of what is shown of its action and end."""
         found = np.broadcast_to(chain.chance[edge, None], (len(edge), size))
         if not np.isnan(evidence.tokens[:, t, states:]).all():
-            found = found * _fit(chain.looks[states:], evidence.tokens[:, t, states:], size)[chain.action[edge]]
-        real, stops, said = chain.source[edge] != over, chain.target[edge] == over, evidence.ends[:, t]
+            found = (
+                found
+                * _fit(chain.looks[states:], evidence.tokens[:, t, states:], size)[
+                    chain.action[edge]
+                ]
+            )
+        real, stops, said = (
+            chain.source[edge] != over,
+            chain.target[edge] == over,
+            evidence.ends[:, t],
+        )
         if not np.isnan(said).all():
-            found = found * (np.isnan(said) | real[:, None] & (stops[:, None] == (said == TERMINATED)))
+            found = found * (
+                np.isnan(said) | real[:, None] & (stops[:, None] == (said == TERMINATED))
+            )
         if evidence.has_goal.any():
             last = real & (stops | (t == evidence.steps - 1))
             found = found * np.where(last[:, None], goal[chain.source[edge]], 1)
@@ -194,14 +214,18 @@ def extended(evidence: Snippets, before: int, steps: int) -> Snippets:
 def blank_beliefs(schema: Schema, evidence: Snippets) -> Beliefs:
     """Even odds on everything, to be overwritten by :func:`copy_beliefs`."""
     shape, sizes = evidence.tokens.shape[:2], [len(f.labels or ()) for f in schema.factors]
-    beliefs = Beliefs((n, np.full((*shape, k), 1 / k)) for n, k in zip(schema.names, sizes, strict=True))
+    beliefs = Beliefs(
+        (n, np.full((*shape, k), 1 / k)) for n, k in zip(schema.names, sizes, strict=True)
+    )
     beliefs.ends = np.full((*shape, 2), 0.5) if schema.ends else None
     return beliefs
 
 
 def copy_beliefs(source: Beliefs, before: int, target: Beliefs, rows: np.ndarray) -> None:
     """Put the answers about an :func:`extended` window back where they were asked."""
-    for wide, asked in zip([*source.values(), source.ends], [*target.values(), target.ends], strict=True):
+    for wide, asked in zip(
+        [*source.values(), source.ends], [*target.values(), target.ends], strict=True
+    ):
         if wide is not None and asked is not None:
             part = wide[:, before : before + asked.shape[1]]
             asked[rows, : part.shape[1]] = part

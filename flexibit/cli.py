@@ -51,7 +51,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
             from .experiments.reproduce import reproduce
 
             runs = args.runs or args.out / "runs"
-            options = {name: getattr(args, name) for name in ("workers", "scheduler", "device", "quick")}
+            options = {
+                name: getattr(args, name) for name in ("workers", "scheduler", "device", "quick")
+            }
             reproduce(args.stages, args.out, runs, **options)
             print(f"Wrote the results to {args.out}")
         else:

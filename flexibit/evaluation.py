@@ -15,7 +15,7 @@ from .data.schema import Schema, whole
 from .data.snippets import Mask, Snippets
 from .data.trajectories import Trajectories
 from .masks import Scheme
-from .network.heads import head_of
+from .heads import head_of
 from .predictor import Predictor
 
 CHUNK_CELLS = 4_000_000  # the probabilities that are held at once
@@ -63,7 +63,11 @@ class Exam:
             for column, (rows, t) in enumerate(targets):
                 question = which[rows] - first
                 here = np.flatnonzero((question >= 0) & (question < size))
-                yield column, here, beliefs[self.schema.factors[column].name][question[here], t[here]]
+                yield (
+                    column,
+                    here,
+                    beliefs[self.schema.factors[column].name][question[here], t[here]],
+                )
 
     def answers(self, predictor: Predictor) -> Answers:
         answers, counts = {}, self.mask.target.sum((0, 1))
@@ -92,7 +96,9 @@ class Exam:
         parts = [self._parts(each) for each in (predictor, truth) if each is not None]
         for (column, here, belief), *true in zip(*parts, strict=True):
             head, tokens = head_of(self.schema.factors[column]), self._tokens[column][here]
-            losses[column][here] = head.kl(true[0][2], belief) if true else -head.log_prob(belief, tokens)
+            losses[column][here] = (
+                head.kl(true[0][2], belief) if true else -head.log_prob(belief, tokens)
+            )
         return float(self._per_snippet(losses).mean())
 
     @cached_property
@@ -116,7 +122,9 @@ def by_name(tasks: Tasks, schema: Schema) -> dict[str, str | Scheme]:
     if isinstance(tasks, Mapping):
         return dict(tasks)
     one = isinstance(tasks, str) or callable(tasks)
-    listed: list[Any] = [tasks] if one else list(masks.tasks_for(schema) if tasks is None else tasks)  # type: ignore[arg-type]
+    listed: list[Any] = (
+        [tasks] if one else list(masks.tasks_for(schema) if tasks is None else tasks)
+    )  # type: ignore[arg-type]
     named = {masks.name_of(task): task for task in listed}
     if len(named) < len(listed):
         raise ValueError("Two of the tasks have the same name; pass {name: scheme} instead")

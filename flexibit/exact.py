@@ -65,7 +65,9 @@ class Exact:
             rows = np.flatnonzero(evidence.timestep == start)
             whole = extended(evidence[rows], start, self.context)
             paying = slice(start, self.tables.horizon)
-            found, log_evidence[rows] = self.chain.posterior(whole, self.tables.start, _paid_up, paying)
+            found, log_evidence[rows] = self.chain.posterior(
+                whole, self.tables.start, _paid_up, paying
+            )
             copy_beliefs(found, start, beliefs, rows)
         return beliefs, log_evidence
 

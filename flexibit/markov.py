@@ -16,7 +16,9 @@ MAX_COUNTS = 20_000_000
 UNKNOWN = -2
 
 
-def _distinct(data: Trajectories, factors: tuple[Factor, ...], purpose: str) -> tuple[np.ndarray, np.ndarray]:
+def _distinct(
+    data: Trajectories, factors: tuple[Factor, ...], purpose: str
+) -> tuple[np.ndarray, np.ndarray]:
     """The combinations of these factors that occur, and which each step has, or ``UNKNOWN``."""
     for factor in factors:
         if factor.kind == "continuous":
@@ -41,7 +43,9 @@ def _evened(situation: np.ndarray, choice: np.ndarray) -> np.ndarray:
     return 1 + priors[np.argmax(fits)] / same
 
 
-def splice(data: Trajectories, episodes: int, *, smooth: bool = False, seed: int = 0) -> Trajectories:
+def splice(
+    data: Trajectories, episodes: int, *, smooth: bool = False, seed: int = 0
+) -> Trajectories:
     """New episodes made of recorded steps: from each state, go on as any visit to it did.
 
     This is sound only if neither the agent nor the world has a memory, or a clock, that the state
@@ -92,7 +96,9 @@ def splice(data: Trajectories, episodes: int, *, smooth: bool = False, seed: int
     stuck = (walks < 0).any(1)
     walks[stuck] = rng.choice(data.offsets, stuck.sum())[:, None] + np.arange(steps)
     ended = data.terminated[data.episode_of[walks[:, -1]]]
-    return Trajectories.from_padded(data.schema, data.tokens[walks], data.rewards[walks], None, ended)
+    return Trajectories.from_padded(
+        data.schema, data.tokens[walks], data.rewards[walks], None, ended
+    )
 
 
 class Counted:
@@ -118,10 +124,16 @@ class Counted:
     skills = frozenset(SKILLS) - {"rewards"}
 
     def __init__(
-        self, data: Trajectories, prior: float = 1.0, doubt: float = 1e-3, context: int | None = None
+        self,
+        data: Trajectories,
+        prior: float = 1.0,
+        doubt: float = 1e-3,
+        context: int | None = None,
     ) -> None:
         if not (prior > 0 and 0 < doubt < 1):
-            raise ValueError(f"prior={prior!r} must be above 0, and doubt={doubt!r} between 0 and 1")
+            raise ValueError(
+                f"prior={prior!r} must be above 0, and doubt={doubt!r} between 0 and 1"
+            )
         self.schema = schema = data.observed_schema()
         data, self.longest = data.conform(schema), int(data.lengths.max())
         usual = self.longest if data.lengths.min() == self.longest <= 64 else min(self.longest, 10)
@@ -130,8 +142,13 @@ class Counted:
         actions, did = _distinct(data, schema.actions, "Counting")
         if len(schema.actions) == 1:  # a label that was never used is still an option
             labels = np.arange(len(schema.actions[0].labels or ()))
-            actions, did = labels[:, None], np.nan_to_num(data.tokens[:, -1], nan=UNKNOWN).astype(int)
-        cells = len(states) * max(20 * len(actions), sum(len(f.labels or ()) for f in schema.states))
+            actions, did = (
+                labels[:, None],
+                np.nan_to_num(data.tokens[:, -1], nan=UNKNOWN).astype(int),
+            )
+        cells = len(states) * max(
+            20 * len(actions), sum(len(f.labels or ()) for f in schema.states)
+        )
         if not 0 < cells <= MAX_COUNTS:
             raise ValueError(
                 f"Counting needs whole states that recur, and found {len(states):,} with "
@@ -181,7 +198,9 @@ class Counted:
         for kind in np.unique(kinds, axis=0):
             (size, late, finishes), rows = kind, np.flatnonzero((kinds == kind).all(1))
 
-            def closing(states: np.ndarray, owed: np.ndarray, finishes: bool = finishes) -> np.ndarray:
+            def closing(
+                states: np.ndarray, owed: np.ndarray, finishes: bool = finishes
+            ) -> np.ndarray:
                 place = owed.astype(int) - self.lowest
                 inside = place.clip(0, self.rest.shape[1] - 1)
                 chance = self.rest[np.where(finishes, OVER, states)[:, None], inside]
@@ -233,7 +252,9 @@ def _edges(
 
     # Each action gets its pseudo-count, except in a state where every episode has stopped.
     options = pd.MultiIndex.from_product([range(other), range(actions)], names=move)
-    is_final = (steps.action == OVER).groupby(steps.source).all().reindex(range(other), fill_value=False)
+    is_final = (
+        (steps.action == OVER).groupby(steps.source).all().reindex(range(other), fill_value=False)
+    )
     pseudo = pd.Series(np.where(is_final, doubt, prior).repeat(actions), options)
     policy = pseudo.add(steps.groupby(move).size(), fill_value=0)
     pays = steps.groupby(move).reward.value_counts(normalize=True).reset_index(name="pays")
@@ -243,7 +264,9 @@ def _edges(
 
     # A move may still surprise, as often as moves that had been seen before did surprise.
     move = [*move, "reward"]
-    outcomes = steps[steps.target != UNKNOWN].value_counts([*move, "target"]).reset_index(name="count")
+    outcomes = (
+        steps[steps.target != UNKNOWN].value_counts([*move, "target"]).reset_index(name="count")
+    )
     tries = outcomes.groupby(move)["count"].transform("sum")
     again = outcomes["count"][tries > 1]
     novelty = doubt + (again == 1).sum() / max((again / (tries[tries > 1] - 1)).sum(), 1)
@@ -260,7 +283,9 @@ def _edges(
     ]
     # The state that stands for the others leads anywhere. Any state may, rarely, be the last.
     lost = {"source": other, "action": actions, "reward": usual}
-    parts.append(pd.DataFrame(lost | {"target": range(other + 1), "chance": visits * (1 - ending[0])}))
+    parts.append(
+        pd.DataFrame(lost | {"target": range(other + 1), "chance": visits * (1 - ending[0])})
+    )
     last = {"action": OVER if data.schema.final_state else actions, "reward": 0.0, "target": OVER}
     hazard = np.where(np.arange(other + 1) == other, *ending)
     parts.append(pd.DataFrame(last | {"source": range(other + 1), "chance": hazard}))

@@ -184,16 +184,16 @@ def act(g: Grid) -> Mask:
     states, actions = len(g.schema.states), len(g.schema.actions)
     i = np.where(g.start == 0, g.pick(0, g.k), g.k)
     chosen = np.arange(g.shape[2]) < states + g.pick(0, actions - 1)
-    blind = g.chance(TUNE[0])[:, None, None] & (g.rng.random((g.shape[0], 1, g.shape[2])) < 0.5)
+    blind = g.chance(0.4)[:, None, None] & (g.rng.random((g.shape[0], 1, g.shape[2])) < 0.5)
     shown = g.state & (g.t <= i) & ~blind | ~g.state & chosen & (g.t == i)
-    goal = g.part_of_state() & g.chance(0.4)[:, None]
-    return Mask(shown, ~chosen & (g.t == i), g.chance(0.4), goal, accounts=True)
-TUNE=[0.3]
+    goal = g.part_of_state() & g.chance(0.5)[:, None]
+    mask = Mask(shown, ~chosen & (g.t == i), g.chance(0.5), goal, accounts=True)
+    return replace(mask, show_rewards=(g.t < i)[:, :, 0])
 
 
 def flexible(g: Grid) -> Mask:
     """The default: all kinds of inference. Training adds :func:`act`, on snippets of its own."""
-    return mixture("random", "partial", "all", "between", "story", "story", "story")(g)
+    return mixture("random", "random", "partial", "all", "all", "between", *["story"] * 3)(g)
 
 
 def fixed_rate(rate: float) -> Scheme:
@@ -286,10 +286,12 @@ def draw(scheme: str | Scheme, schema: Schema, batch: Snippets, rng: np.random.G
     beyond = (g.t > g.end) | schema.final_state & g.action & (g.t == g.end)
     # A reward is told once the state that it led to is, and every state before that one.
     history = np.logical_and.accumulate((mask.shown | g.action).all(-1), axis=1)
-    told = np.pad(history[:, 1:], [(0, 0), (0, 1)]) & schema.rewards
+    told = np.pad(history[:, 1:], [(0, 0), (0, 1)])
     return replace(
         mask,
-        show_rewards=told & np.reshape(mask.accounts & mask.show_return, (-1, 1)),
+        show_rewards=(told | mask.show_rewards)
+        & schema.rewards
+        & np.reshape(mask.accounts & mask.show_return, (-1, 1)),
         shown=mask.shown & valid,
         target=mask.target & valid,
         show_return=np.logical_and(mask.show_return, schema.rewards),
@@ -300,7 +302,9 @@ def draw(scheme: str | Scheme, schema: Schema, batch: Snippets, rng: np.random.G
 def fingerprint(scheme: str | Scheme, schema: Schema, batch: Snippets) -> str:
     """A digest of the masks that a scheme draws, by which stored results are seen to be stale."""
     parts = vars(draw(scheme, schema, batch, np.random.default_rng(0))).values()
-    return hashlib.sha256(b"".join(np.packbits(p).tobytes() for p in parts if np.any(p))).hexdigest()[:8]
+    return hashlib.sha256(
+        b"".join(np.packbits(p).tobytes() for p in parts if np.any(p))
+    ).hexdigest()[:8]
 
 
 def _run(scheme: str | Scheme, g: Grid) -> Mask:

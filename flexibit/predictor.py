@@ -81,7 +81,11 @@ SKILLS = {
 
 def skills_of(predictor: Predictor) -> frozenset[str]:
     """A network knows what it was trained for. Any other predictor answers all that it can see."""
-    seen = frozenset(SKILLS) - {"far", "rewards"} - (set() if predictor.partial_states else {"partial"})
+    seen = (
+        frozenset(SKILLS)
+        - {"far", "rewards"}
+        - (set() if predictor.partial_states else {"partial"})
+    )
     return getattr(predictor, "skills", seen)
 
 

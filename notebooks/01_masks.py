@@ -1,5 +1,11 @@
 # ---
 # jupyter:
+#   jupytext:
+#     text_representation:
+#       extension: .py
+#       format_name: percent
+#       format_version: '1.3'
+#       jupytext_version: 1.19.8
 #   kernelspec:
 #     display_name: Python 3
 #     language: python
@@ -11,11 +17,13 @@
 #
 # What do imitation, goal reaching, offline RL and learning a world's dynamics have in common? Each
 # one is handed some pieces of a trajectory and asked for others. The idea of
-# {cite:t}`carroll2022flexibit` is to say which pieces with a *mask*, and to treat everything else
+# [Carroll et al. (2022a)](https://arxiv.org/abs/2204.13326 "carroll2022flexibit") is to say which pieces with a *mask*, and to treat everything else
 # as the same.
 #
 # This chapter draws the paper's ten masking schemes, explains why its random one works, and adds an
 # eleventh.
+#
+# To run this chapter, install the library: `pip install "PATH/TO/flexibit[notebooks]"`.
 
 # %% tags=["parameters"]
 seed = 0
@@ -27,14 +35,14 @@ import pandas as pd
 
 import flexibit as fb
 from flexibit import masks, paper, plots
-from flexibit.book import quote, show
+from flexibit.book import say, show, source
 
 # %% [markdown]
 # ## Tokens
 #
 # A trajectory is a sequence of states and actions, $s_0, a_0, \dots, s_k, a_k$. A state or an
 # action is made of named **factors**, and one factor at one timestep is a **token**. In the paper's
-# world, which the [next chapter](02_world.ipynb) describes, $k = 9$ and there are three factors:
+# world, which the next chapter (*The DoorKey world*) describes, $k = 9$ and there are three factors:
 # the agent's cell, the key's cell and the action.
 
 # %%
@@ -50,28 +58,29 @@ data.to_frame().head(4)
 #
 # A **scheme** is a function that draws a mask: which tokens are *shown*, and which are the
 # *targets* to predict. A token can be neither. Here is behavioural cloning, as the library has it:
-#
-# ```{literalinclude} ../flexibit/masks.py
-# :pyobject: bc
-# ```
-#
+
+# %% tags=["remove-input"]
+source(masks.bc)
+
+# %% [markdown]
 # `g.t` is the timestep, `g.action` marks the action factors, and `g.pick` draws a number for each
 # snippet. They broadcast, so those two lines mask a whole batch. The other tasks are as short.
 
-# %% tags=["remove-output"]
-show(paper.figure1(seed), "figure-1")
+# %%
+figure = paper.figure1(seed)
+
+# %% tags=["remove-input"]
+show(
+    figure,
+    "figure-1",
+    caption="""**The paper's Figure 1.** One real draw from each scheme.""",
+    alt="Ten grids of tokens by timestep, one for each scheme, with shown tokens in blue and targets in orange.",
+)
 
 # %% [markdown]
-# ```{glue:figure} figure-1
-# :alt: Ten grids of tokens by timestep, one for each scheme, with shown tokens in blue and targets in orange.
-# :figwidth: 100%
-#
-# **The paper's Figure 1.** One real draw from each scheme.
-# ```
-#
 # The first four differ only in what they add to the history. That is all it takes to turn cloning
 # into goal reaching, or into the reward-conditioned imitation of a Decision Transformer
-# {cite:p}`chen2021decision`.
+# ([Chen et al., 2021](https://arxiv.org/abs/2106.01345 "chen2021decision")).
 #
 # | Scheme | Shown | Predicted |
 # | --- | --- | --- |
@@ -88,19 +97,19 @@ show(paper.figure1(seed), "figure-1")
 #
 # ## Why the rate is drawn from U(0, 1)
 #
-# BERT {cite:p}`devlin2019bert` masks at a fixed rate of 15%. The paper first draws the rate itself:
-#
-# ```{literalinclude} ../flexibit/masks.py
-# :pyobject: random
-# ```
-#
+# BERT ([Devlin et al., 2019](https://arxiv.org/abs/1810.04805 "devlin2019bert")) masks at a fixed rate of 15%. The paper first draws the rate itself:
+
+# %% tags=["remove-input"]
+source(masks.random)
+
+# %% [markdown]
 # With $n$ states and actions and a rate $p \sim U(0, 1)$, the chance that exactly $m$ are hidden is
 #
 # $$\int_0^1 \binom{n}{m} p^m (1-p)^{n-m} \, dp = \frac{1}{n+1},$$
 #
 # whatever $m$ is. We can count, and compare with what the eight tasks need.
 
-# %% tags=["remove-output"]
+# %% tags=["hide-input"]
 rng = np.random.default_rng(seed)
 batch = data.snippets(10, rng.choice(data.windows(10), snippets))
 
@@ -119,31 +128,35 @@ counts = pd.DataFrame(
         "the eight tasks": hidden_counts("all"),
     }
 )
-show(plots.lines(counts, "states and actions hidden, of 20", "share of snippets"), "mask-counts")
+figure = plots.lines(counts, "states and actions hidden, of 20", "share of snippets")
 
 # %% tags=["remove-cell"]
 sparse = counts.loc[17:].sum()
-quote(sparse_tasks=f"{sparse['the eight tasks']:.0%}", sparse_fixed=f"{sparse['fixed at 50%']:.2%}")
+
+# %% tags=["remove-input"]
+show(
+    figure,
+    "mask-counts",
+    caption="""How much each scheme hides.""",
+    alt="Four curves of how many tokens are hidden. The uniform rate is flat, the fixed rates are narrow humps, and the tasks spread over the whole range with a peak at 18.",
+)
+
+# %% tags=["remove-input"]
+say(f"""
+The tasks use nearly the whole range, and {sparse["the eight tasks"]:.0%} of their masks hide 17 tokens
+or more. A fixed rate of 50% hides that many in {sparse["fixed at 50%"]:.2%} of its draws, and 15%
+practically never. A later chapter (*How close to Bayes?*) measures how much that matters.
+""")
+
 
 # %% [markdown]
-# ```{glue:figure} mask-counts
-# :alt: Four curves of how many tokens are hidden. The uniform rate is flat, the fixed rates are narrow humps, and the tasks spread over the whole range with a peak at 18.
-# :figwidth: 100%
-#
-# How much each scheme hides.
-# ```
-#
-# The tasks use nearly the whole range, and {glue:text}`sparse_tasks` of their masks hide 17 tokens
-# or more. A fixed rate of 50% hides that many in {glue:text}`sparse_fixed` of its draws, and 15%
-# practically never. [A later chapter](09_audit.ipynb) measures how much that matters.
-#
 # ## A scheme of your own
 #
 # Any function from a grid to a `Mask` is a scheme. This one shows the states at the two ends of a
 # stretch, and asks for the actions that joined them.
 
 
-# %% tags=["remove-output"]
+# %%
 def bridge(g):
     first = g.pick(0, g.k - 3)
     last = first + 3
@@ -154,16 +167,17 @@ def bridge(g):
 
 
 draws = {f"bridge, draw {n}": masks.draw(bridge, data.schema, batch[:1], rng) for n in (1, 2)}
-show(plots.mask_grid(data.schema, draws), "own-scheme")
+figure = plots.mask_grid(data.schema, draws)
+
+# %% tags=["remove-input"]
+show(
+    figure,
+    "own-scheme",
+    caption="""Two draws from the new scheme.""",
+    alt="Two token grids, each with two shown states three steps apart and the three actions between them as targets.",
+)
 
 # %% [markdown]
-# ```{glue:figure} own-scheme
-# :alt: Two token grids, each with two shown states three steps apart and the three actions between them as targets.
-# :figwidth: 100%
-#
-# Two draws from the new scheme.
-# ```
-#
 # It goes wherever a name does. You could train on it with `fb.train(data, bridge)`. Here we score
 # the shipped model, which was trained on random masks and has never heard of it. Guessing among
 # four actions would lose $\ln 4 \approx 1.39$ nats.
@@ -171,6 +185,7 @@ show(plots.mask_grid(data.schema, draws), "own-scheme")
 # %%
 model = fb.load("doorkey")
 fb.evaluate(model, fb.DoorKey().sample(2000, seed=seed + 1), bridge).round(2)
+
 
 # %% [markdown]
 # ## Summary

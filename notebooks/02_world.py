@@ -1,5 +1,11 @@
 # ---
 # jupyter:
+#   jupytext:
+#     text_representation:
+#       extension: .py
+#       format_name: percent
+#       format_version: '1.3'
+#       jupytext_version: 1.19.8
 #   kernelspec:
 #     display_name: Python 3
 #     language: python
@@ -12,6 +18,8 @@
 # To know whether a model's answers are right, we need a world where the right answers can be
 # computed. The paper's is small enough. This chapter introduces it, the teacher whose behaviour the
 # models learn, and the exact inference that the rest of the book checks them against.
+#
+# To run this chapter, install the library: `pip install "PATH/TO/flexibit[notebooks]"`.
 
 # %% tags=["parameters"]
 seed = 0
@@ -23,7 +31,7 @@ import pandas as pd
 
 import flexibit as fb
 from flexibit import plots
-from flexibit.book import quote, show
+from flexibit.book import say, show, source
 
 # %% [markdown]
 # ## The rules
@@ -39,40 +47,41 @@ from flexibit.book import quote, show
 #
 # Cells are written $(x, y)$, from (1, 1) at the top left.
 
-# %% tags=["remove-output"]
+# %% tags=["hide-input"]
 world = fb.DoorKey()
 data = world.sample(episodes, seed=seed)
 
 steps = data.select(np.argmax(data["agent"][:, 9] == 15)).to_frame()
 images = {f"t = {s.t}: {s.action}": world.render(s.agent, s.key) for s in steps.itertuples()}
-show(plots.frames(images), "episode")
+figure = plots.frames(images)
 
-# %% tags=["remove-cell"]
-quote(
-    reach_goal=f"{fb.marginals(fb.Exact(world))['agent'][9, 15]:.1%}",
-    world_states=f"{len(world.states)}",
-    world_episodes=f"{episodes:,}",
+# %% tags=["remove-input"]
+show(
+    figure,
+    "episode",
+    caption="""The first episode of the sample that ends on the goal, drawn by MiniGrid, with the action taken at
+    each step.""",
+    alt="Ten MiniGrid frames in which a red triangle picks up a yellow key, passes a door and reaches a green square.",
 )
 
+# %% tags=["remove-input"]
+say(f"""
+That was a good day: only {fb.marginals(fb.Exact(world))["agent"][9, 15]:.1%} of episodes end on the goal.
+""")
+
+# %% tags=["remove-input"]
+say(f"""
+The rules are written once, as a MiniGrid environment ([Chevalier-Boisvert et al., 2023](https://arxiv.org/abs/2306.13831 "chevalier2023minigrid")) that
+Gymnasium knows as `FlexiBiT/DoorKey-v0`. `fb.DoorKey` tries every move in each of its
+{len(world.states)} reachable states and keeps the results as tables. Sampling from those
+takes ten array lookups, however many episodes you ask for.
+""")
+
+
 # %% [markdown]
-# ```{glue:figure} episode
-# :alt: Ten MiniGrid frames in which a red triangle picks up a yellow key, passes a door and reaches a green square.
-# :figwidth: 100%
-#
-# The first episode of the sample that ends on the goal, drawn by MiniGrid, with the action taken at
-# each step.
-# ```
-#
-# That was a good day: only {glue:text}`reach_goal` of episodes end on the goal.
-#
-# The rules are written once, as a MiniGrid environment {cite:p}`chevalier2023minigrid` that
-# Gymnasium knows as `FlexiBiT/DoorKey-v0`. `fb.DoorKey` tries every move in each of its
-# {glue:text}`world_states` reachable states and keeps the results as tables. Sampling from those
-# takes ten array lookups, however many episodes you ask for.
-#
 # ## The teacher
 #
-# The teacher is *noisy-rational* {cite:p}`ziebart2008maximum`: it prefers good moves, but it makes
+# The teacher is *noisy-rational* ([Ziebart et al., 2008](https://cdn.aaai.org/AAAI/2008/AAAI08-227.pdf "ziebart2008maximum")): it prefers good moves, but it makes
 # every move sometimes.
 #
 # $$p(a \mid s) \propto \exp\big(\beta \, C(s, a)\big)$$
@@ -81,7 +90,7 @@ quote(
 # wants the key first and then the goal. The paper has $\beta = 1$.
 
 
-# %% tags=["remove-output"]
+# %% tags=["hide-input"]
 def policy_map(key):
     """[cells, actions], with the key lying at that cell, or held if that is None."""
     table = np.full((16, 4), np.nan)
@@ -92,46 +101,49 @@ def policy_map(key):
 
 
 policies = {"The key lies at (1, 3)": policy_map((1, 3)), "The key is held": policy_map(None)}
-show(plots.frequencies(world.layout, policies, "probability of the move"), "teacher")
+figure = plots.frequencies(world.layout, policies, "probability of the move")
+
+# %% tags=["remove-input"]
+show(
+    figure,
+    "teacher",
+    caption="""The teacher's policy. Each wedge is the move that leaves the cell by that side. Grey cells are
+    wall, D is the door and G the goal.""",
+    alt="Two boards whose cells are split into four wedges. The darkest wedges point to the key on the first board and along the path to the goal on the second.",
+)
+
 
 # %% [markdown]
-# ```{glue:figure} teacher
-# :alt: Two boards whose cells are split into four wedges. The darkest wedges point to the key on the first board and along the path to the goal on the second.
-# :figwidth: 100%
-#
-# The teacher's policy. Each wedge is the move that leaves the cell by that side. Grey cells are
-# wall, D is the door and G the goal.
-# ```
-#
 # Even its favourite move is far from certain, so returns vary widely. That variety is what lets a
 # model learn what a high or a low return looks like.
 
 
-# %% tags=["remove-output"]
+# %% tags=["hide-input"]
 def return_shares(beta):
     returns = fb.DoorKey(beta=beta).sample(episodes, seed=seed).returns
     return pd.Series(returns.astype(int)).value_counts(normalize=True)
 
 
 shares = pd.DataFrame({f"β = {beta}": return_shares(beta) for beta in (0, 1, 3)})
-show(plots.lines(shares.sort_index().fillna(0), "return", "share of episodes"), "returns")
+figure = plots.lines(shares.sort_index().fillna(0), "return", "share of episodes")
+
+# %% tags=["remove-input"]
+show(
+    figure,
+    "returns",
+    caption=f"""Returns of a random teacher, the paper's, and a nearly perfect one, over
+    {episodes:,} episodes each.""",
+    alt="Three humps of returns, moving to the right as beta grows.",
+)
 
 # %% [markdown]
-# ```{glue:figure} returns
-# :alt: Three humps of returns, moving to the right as beta grows.
-# :figwidth: 100%
-#
-# Returns of a random teacher, the paper's, and a nearly perfect one, over
-# {glue:text}`world_episodes` episodes each.
-# ```
-#
 # The authors' code has a slightly different teacher from their paper. It is here too, as
-# `fb.DoorKey(teacher="released")`; see [where they differ](../book/differences.md).
+# `fb.DoorKey(teacher="released")`; see where they differ (*Paper, code and book*).
 #
 # ## The exact answer
 #
 # The world and its teacher form a Markov chain, and a mask is evidence $e$ about some of its steps.
-# So forward-backward {cite:p}`rabiner1989tutorial` gives the posterior of any token:
+# So forward-backward ([Rabiner, 1989](https://doi.org/10.1109/5.18626 "rabiner1989tutorial")) gives the posterior of any token:
 #
 # $$P(s_t, a_t \mid e) \propto P(s_t, e_{<t}) \; P(a_t, e_{\ge t} \mid s_t).$$
 #

@@ -1,5 +1,11 @@
 # ---
 # jupyter:
+#   jupytext:
+#     text_representation:
+#       extension: .py
+#       format_name: percent
+#       format_version: '1.3'
+#       jupytext_version: 1.19.8
 #   kernelspec:
 #     display_name: Python 3
 #     language: python
@@ -12,6 +18,8 @@
 # Can one small network learn all eight tasks from 500 trajectories, without being trained on any of
 # them? This chapter builds the network and trains it from scratch on random masks, while we watch
 # each task's loss fall towards its Bayes floor. The chapter runs in about a minute.
+#
+# To run this chapter, install the library: `pip install "PATH/TO/flexibit[notebooks]"`.
 
 # %% tags=["parameters"]
 seed = 0
@@ -26,7 +34,7 @@ import pandas as pd
 
 import flexibit as fb
 from flexibit import masks, plots
-from flexibit.book import CHECKOUT, quote, show
+from flexibit.book import say, show, source
 from flexibit.experiments import results
 
 # %% [markdown]
@@ -36,36 +44,37 @@ from flexibit.experiments import results
 # stacked into one vector, so attention runs over ten positions and not thirty. A hidden token is
 # all zeros. The return-to-go, when it is shown, is fed to every position.
 
-# %% tags=["remove-output"]
+# %% tags=["hide-input"]
 world = fb.DoorKey()
 data = world.sample(trajectories, seed=seed)
 
 shipped = fb.load("doorkey")
 mask = masks.draw("random", data.schema, data.snippets(10)[:1], np.random.default_rng(0))
-show(plots.architecture(shipped, mask), "figure-2")
+figure = plots.architecture(shipped, mask)
+
+# %% tags=["remove-input"]
+show(
+    figure,
+    "figure-2",
+    caption="""**The paper's Figure 2**, drawn from the shipped model and a real random mask. The dark lines are
+    what one timestep attends to.""",
+    alt="A masked grid of tokens feeds ten boxes, which are fully connected to ten more, which lead to a grid of predicted tokens.",
+)
 
 # %% [markdown]
-# ```{glue:figure} figure-2
-# :alt: A masked grid of tokens feeds ten boxes, which are fully connected to ten more, which lead to a grid of predicted tokens.
-# :figwidth: 100%
-#
-# **The paper's Figure 2**, drawn from the shipped model and a real random mask. The dark lines are
-# what one timestep attends to.
-# ```
-#
 # The model is built from a **schema**, the list of factors, and knows nothing else about the world.
 # Its forward pass is short:
-#
-# ```{literalinclude} ../flexibit/model.py
-# :pyobject: Model.forward
-# ```
-#
+
+# %% tags=["remove-input"]
+source(Model.forward)
+
+# %% [markdown]
 # and so is a layer:
-#
-# ```{literalinclude} ../flexibit/model.py
-# :pyobject: Block.forward
-# ```
-#
+
+# %% tags=["remove-input"]
+source(Block.forward)
+
+# %% [markdown]
 # `by_offset` is a learned bias on attention that depends on how far apart two steps are. It lets a
 # rule such as "this action moved the agent there" be learned once, for all timesteps.
 #
@@ -98,7 +107,7 @@ model = fb.train(
 )
 model
 
-# %% tags=["remove-output"]
+# %% tags=["hide-input"]
 exact = fb.Exact(world)
 floors = fb.evaluate(exact, validation, snippets=400)
 curves = {
@@ -106,16 +115,17 @@ curves = {
     for task, floor in floors.items()
 }
 figure = plots.lines(curves, "step", ["loss, nats", "", "", ""] * 2, height=4.2)
-show(figure, "training-curves", live=True)
+
+# %% tags=["remove-input"]
+show(
+    figure,
+    "training-curves",
+    live=True,
+    caption="""Validation loss on each task during one run on random masks. Each panel has its own scale.""",
+    alt="Eight loss curves, each falling quickly and flattening a little above a dashed line.",
+)
 
 # %% [markdown]
-# ```{glue:figure} training-curves
-# :alt: Eight loss curves, each falling quickly and flattening a little above a dashed line.
-# :figwidth: 100%
-#
-# Validation loss on each task during one run on random masks. Each panel has its own scale.
-# ```
-#
 # Every task improves together, though hardly any of these masks comes up in training. Fresh test
 # episodes show what is left, next to the shipped model, which had the same recipe and more steps.
 
@@ -134,7 +144,7 @@ excess.assign(mean=excess.mean(axis=1)).round(2)
 # `init=` starts from a trained model and leaves that model as it was. Compare a fine-tuned goal
 # model with one trained on the goal task alone:
 
-# %% tags=["remove-output"]
+# %%
 options = {"validation": validation, "seed": seed, "device": device, "progress": progress}
 options["recipe"] = fb.Recipe(steps=248, rate=0.005, patience=99, validation_snippets=400)
 runs = {
@@ -145,25 +155,27 @@ curves = {
     name: run.history[["training", "validation"]].assign(**{"Bayes floor": floors["goal"]})
     for name, run in runs.items()
 }
-show(plots.lines(curves, "step", "goal loss, nats"), "fine-tuning", live=True)
+figure = plots.lines(curves, "step", "goal loss, nats")
+
+# %% tags=["remove-input"]
+show(
+    figure,
+    "fine-tuning",
+    live=True,
+    caption="""The goal task, with early stopping turned off.""",
+    alt="Two panels of training and validation loss. From scratch both start high. The fine-tuned run starts near the floor. In both, training loss falls below validation loss.",
+)
 
 # %% [markdown]
-# ```{glue:figure} fine-tuning
-# :alt: Two panels of training and validation loss. From scratch both start high. The fine-tuned run starts near the floor. In both, training loss falls below validation loss.
-# :figwidth: 100%
-#
-# The goal task, with early stopping turned off.
-# ```
-#
 # A training loss under the Bayes floor can only mean that the model is memorising its 500
-# trajectories. That, and not speed, is what limits the tasks that choose actions. [The
-# sweep](06_sweep.ipynb) settles which way of training ends up best.
+# trajectories. That, and not speed, is what limits the tasks that choose actions. The
+# sweep (*Which claims hold?*) settles which way of training ends up best.
 #
 # ## Speed
 #
 # The default recipe departs from the authors' in ways that were kept because they measured faster:
 #
-# - **Muon** {cite:p}`jordan2024muon` for the matrices, at a far higher learning rate;
+# - **Muon** ([Jordan et al., 2024](https://kellerjordan.github.io/posts/muon/ "jordan2024muon")) for the matrices, at a far higher learning rate;
 # - a **moving average of the weights** in place of a schedule, so that a run can stop at any point;
 # - **weight decay in place of dropout**, which spends much of a step drawing random numbers;
 # - a narrower, pre-norm network with the bias by offset, laid out time first so that splitting the
@@ -174,16 +186,16 @@ show(plots.lines(curves, "step", "goal loss, nats"), "fine-tuning", live=True)
 # race. A step's GFLOP/s counts its matrix products over its whole time, batch assembly included.
 
 # %% tags=["remove-input"]
-bench = results.read("training", CHECKOUT / "benchmarks" / "results").set_index("measure").value
+bench = results.read("training", results.BENCHMARKS).set_index("measure").value
 bench.map(lambda value: f"{value:,.0f}" if value >= 100 else f"{value:.3g}").to_frame()
 
-# %% tags=["remove-cell"]
-quote(speed_up=f"{bench['speed-up']:.0f}")
+# %% tags=["remove-input"]
+say(f"""
+The default recipe reaches a mean excess of 0.30 about {bench["speed-up"]:.0f} times sooner. "Whole
+run" is `fb.train(data)` with every default. No compiler is needed.
+""")
 
 # %% [markdown]
-# The default recipe reaches a mean excess of 0.30 about {glue:text}`speed_up` times sooner. "Whole
-# run" is `fb.train(data)` with every default. No compiler is needed.
-#
 # Training and loading take `device="cuda"`. That path has **not been measured or run** for this
 # book, which was made without a GPU. Its test runs wherever torch finds one.
 #

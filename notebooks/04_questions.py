@@ -1,5 +1,11 @@
 # ---
 # jupyter:
+#   jupytext:
+#     text_representation:
+#       extension: .py
+#       format_name: percent
+#       format_version: '1.3'
+#       jupytext_version: 1.19.8
 #   kernelspec:
 #     display_name: Python 3
 #     language: python
@@ -11,6 +17,8 @@
 #
 # The paper's Figure 3 shows one model answering five kinds of question, with one picture each. A
 # picture can be lucky, so this chapter redraws all five and asks how often each kind succeeds.
+#
+# To run this chapter, install the library: `pip install "PATH/TO/flexibit[notebooks]"`.
 
 # %% tags=["parameters"]
 seed = 0
@@ -23,7 +31,7 @@ import pandas as pd
 
 import flexibit as fb
 from flexibit import paper
-from flexibit.book import quote, show
+from flexibit.book import say, show, source
 
 # %% [markdown]
 # ## Asking
@@ -46,21 +54,19 @@ print("met its conditions:", episode.met[0])
 # question, which starts from a last state. There `fb.backward` draws the previous action and state
 # from the model, and draws again, 20 times at most, if the world could not have made that step.
 
-# %% tags=["remove-output"]
-show(paper.figure3(model, queries, seed), "figure-3")
+# %%
+figure = paper.figure3(model, queries, seed)
 
-# %% tags=["remove-cell"]
-quote(many_queries=f"{queries}", beam_queries=f"{beam_queries}")
+# %% tags=["remove-input"]
+show(
+    figure,
+    "figure-3",
+    caption=f"""**The paper's Figure 3.** One model, five questions. Under each name is the success rate over
+    {queries} queries of that kind, and then the outcome of the one that is drawn.""",
+    alt="Five boards, each with a path that fetches the key and heads for the door, titled cloning, goal, return, waypoints and backward, with a success rate above each.",
+)
 
 # %% [markdown]
-# ```{glue:figure} figure-3
-# :alt: Five boards, each with a path that fetches the key and heads for the door, titled cloning, goal, return, waypoints and backward, with a success rate above each.
-# :figwidth: 100%
-#
-# **The paper's Figure 3.** One model, five questions. Under each name is the success rate over
-# {glue:text}`many_queries` queries of that kind, and then the outcome of the one that is drawn.
-# ```
-#
 # The many queries are cut from held-out episodes, so every one of them can be met. Success is
 # strict: each pinned state at exactly its timestep, or exactly the return. Cloning has no
 # condition, so it succeeds if it reaches the door. A backward answer succeeds if it is a real
@@ -101,27 +107,32 @@ rates.map("{:.0%}".format)
 # %% [markdown]
 # On goals and waypoints the model does far better than luck, and clearly worse than Bayes, which
 # never misses.
-#
-# On returns the paper's picture does not carry over: **greedy rollouts do worse than luck**. This
-# model has only half learned what a return means. Asking for a low one makes a bad move likelier,
-# but rarely the likeliest, so a greedy rollout makes good moves throughout and overshoots. Sampling
-# keeps that nudge, and beats luck. The beam, tried on the first {glue:text}`beam_queries` queries,
-# repairs most misses of every kind, because it checks the model's guesses against the world.
-#
-# The fault is in the training, and not in the idea. [A later chapter](09_audit.ipynb) gets a better
-# model out of the same 500 trajectories. Here it is on the same queries.
 
-# %% tags=["remove-output"]
-show(paper.figure3(fb.load("doorkey-best"), queries, seed), "figure-3-best")
+# %% tags=["remove-input"]
+say(f"""
+On returns the paper's picture does not carry over: **greedy rollouts do worse than luck**. This
+model has only half learned what a return means. Asking for a low one makes a bad move likelier,
+but rarely the likeliest, so a greedy rollout makes good moves throughout and overshoots. Sampling
+keeps that nudge, and beats luck. The beam, tried on the first {beam_queries} queries,
+repairs most misses of every kind, because it checks the model's guesses against the world.
+""")
 
 # %% [markdown]
-# ```{glue:figure} figure-3-best
-# :alt: The same five boards for the better model, with higher success rates for the goal, the return and the waypoints.
-# :figwidth: 100%
-#
-# Figure 3 again, with `doorkey-best`.
-# ```
-#
+# The fault is in the training, and not in the idea. A later chapter (*How close to Bayes?*) gets a better
+# model out of the same 500 trajectories. Here it is on the same queries.
+
+# %%
+figure = paper.figure3(fb.load("doorkey-best"), queries, seed)
+
+# %% tags=["remove-input"]
+show(
+    figure,
+    "figure-3-best",
+    caption="""Figure 3 again, with `doorkey-best`.""",
+    alt="The same five boards for the better model, with higher success rates for the goal, the return and the waypoints.",
+)
+
+# %% [markdown]
 # Both models fail the waypoints that are drawn. That query asks the agent to carry the key a step
 # *away* from the door, which the teacher seldom does.
 #

@@ -1,5 +1,11 @@
 # ---
 # jupyter:
+#   jupytext:
+#     text_representation:
+#       extension: .py
+#       format_name: percent
+#       format_version: '1.3'
+#       jupytext_version: 1.19.8
 #   kernelspec:
 #     display_name: Python 3
 #     language: python
@@ -12,6 +18,8 @@
 # A rollout shows one answer. But the model gives probabilities, and those can be right or wrong in
 # ways that no single path reveals. The paper looks at them and finds that they "seem plausible".
 # This chapter puts them beside the truth.
+#
+# To run this chapter, install the library: `pip install "PATH/TO/flexibit[notebooks]"`.
 
 # %% tags=["parameters"]
 seed = 0
@@ -23,7 +31,7 @@ import pandas as pd
 
 import flexibit as fb
 from flexibit import paper, plots
-from flexibit.book import quote, show
+from flexibit.book import say, show, source
 
 # %% [markdown]
 # ## Does it behave like its teacher?
@@ -32,7 +40,7 @@ from flexibit.book import quote, show
 # hard to tell from the teacher's. We count how often each move is made in each cell, from the start
 # that the paper uses.
 
-# %% tags=["remove-output"]
+# %% tags=["hide-input"]
 world = fb.DoorKey()
 model, best, exact = fb.load("doorkey"), fb.load("doorkey-best"), fb.Exact(world)
 
@@ -50,33 +58,31 @@ same_start = np.flatnonzero((fresh["agent"][:, 0] == 7) & (fresh["key"][:, 0] ==
 rollouts = frequencies(fb.rollout(model, world, start, n=episodes, greedy=False, seed=seed))
 held_out = frequencies(fresh.select(same_start[:episodes]))
 tables = {"FlexiBiT's rollouts": rollouts, "Held-out episodes": held_out}
-show(plots.frequencies(world.layout, tables, "share of all steps"), "frequencies")
+figure = plots.frequencies(world.layout, tables, "share of all steps")
 
 # %% tags=["remove-cell"]
 more_held_out = frequencies(fresh.select(same_start[episodes : 2 * episodes]))
 better = frequencies(fb.rollout(best, world, start, n=episodes, greedy=False, seed=seed))
-quote(
-    frequency_best=f"{abs(better - held_out).sum() / 2:.1%}",
-    frequency_episodes=f"{episodes:,}",
-    frequency_gap=f"{abs(rollouts - held_out).sum() / 2:.1%}",
-    frequency_noise=f"{abs(more_held_out - held_out).sum() / 2:.1%}",
+
+# %% tags=["remove-input"]
+show(
+    figure,
+    "frequencies",
+    caption=f"""State-action frequencies over {episodes:,} episodes each, with the agent
+    starting at (2, 4) and the key at (1, 3). Each wedge is the move that leaves the cell by that
+    side.""",
+    alt="Two boards of shaded wedges with a similar pattern, darkest in the lower left room.",
 )
 
+# %% tags=["remove-input"]
+say(f"""
+They are alike in outline, mistakes and all, but the model lingers near the key and reaches the
+door less often. The total variation between the two is {abs(rollouts - held_out).sum() / 2:.1%}, against
+{abs(more_held_out - held_out).sum() / 2:.1%} between two samples of the teacher. So the difference is far more
+than noise. For the better model (*How close to Bayes?*) it is {abs(better - held_out).sum() / 2:.1%}.
+""")
+
 # %% [markdown]
-# ```{glue:figure} frequencies
-# :alt: Two boards of shaded wedges with a similar pattern, darkest in the lower left room.
-# :figwidth: 100%
-#
-# State-action frequencies over {glue:text}`frequency_episodes` episodes each, with the agent
-# starting at (2, 4) and the key at (1, 3). Each wedge is the move that leaves the cell by that
-# side.
-# ```
-#
-# They are alike in outline, mistakes and all, but the model lingers near the key and reaches the
-# door less often. The total variation between the two is {glue:text}`frequency_gap`, against
-# {glue:text}`frequency_noise` between two samples of the teacher. So the difference is far more
-# than noise. For [the better model](09_audit.ipynb) it is {glue:text}`frequency_best`.
-#
 # ## Where will the agent be?
 #
 # The model can also answer for many steps ahead in one pass, with no rollout. The paper's Figure 5
@@ -86,17 +92,18 @@ quote(
 query = paper.FIGURE_5
 query
 
-# %% tags=["remove-output"]
-show(paper.figure5(model, query), "figure-5")
+# %%
+figure = paper.figure5(model, query)
+
+# %% tags=["remove-input"]
+show(
+    figure,
+    "figure-5",
+    caption="""**The paper's Figure 5**, with the exact posterior beneath it.""",
+    alt="Two rows of ten small boards, the model above and the exact posterior below, with nearly the same cells shaded.",
+)
 
 # %% [markdown]
-# ```{glue:figure} figure-5
-# :alt: Two rows of ten small boards, the model above and the exact posterior below, with nearly the same cells shaded.
-# :figwidth: 100%
-#
-# **The paper's Figure 5**, with the exact posterior beneath it.
-# ```
-#
 # Read it from the left. There are two ways to the key, so the agent could be in either of two cells
 # at $t = 1$. At $t = 4$ there are two ways to the door, and both lead through (2, 1) at $t = 5$.
 # After the last shown state, the probability spreads out. The paper makes two claims about this
@@ -119,9 +126,9 @@ pd.DataFrame(
 # off by more than the eye sees on the boards.
 #
 # These are **marginals**: each is right or wrong on its own, and picking a cell from each board
-# does not give a path. [How close to Bayes?](09_audit.ipynb) draws whole trajectories, and repeats
+# does not give a path. *How close to Bayes?* draws whole trajectories, and repeats
 # this comparison over thousands of queries. You can try your own in the
-# [playground](../book/playground.md).
+# *Playground*.
 #
 # ## Summary
 #

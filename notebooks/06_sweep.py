@@ -1,5 +1,11 @@
 # ---
 # jupyter:
+#   jupytext:
+#     text_representation:
+#       extension: .py
+#       format_name: percent
+#       format_version: '1.3'
+#       jupytext_version: 1.19.8
 #   kernelspec:
 #     display_name: Python 3
 #     language: python
@@ -12,6 +18,8 @@
 # Is one model for every task worse than a model for each? The paper's Figure 6 trains twelve ways,
 # scores each on all eight tasks, and argues four hypotheses from the result. This chapter repeats
 # the experiment, adds error bars, and gives each claim a verdict.
+#
+# To run this chapter, install the library: `pip install "PATH/TO/flexibit[notebooks]"`.
 
 # %% tags=["parameters"]
 folder = None  # or where your own `flexibit reproduce` wrote its results
@@ -20,7 +28,7 @@ folder = None  # or where your own `flexibit reproduce` wrote its results
 import pandas as pd
 
 from flexibit import paper, plots
-from flexibit.book import quote, show
+from flexibit.book import say, show, source
 from flexibit.experiments import results, verdicts
 from flexibit.experiments.published import PUBLISHED
 
@@ -35,16 +43,6 @@ sweep = sweeps[500]
 # %% tags=["remove-cell"]
 loss, excess = verdicts.figure6(sweep, "loss"), verdicts.figure6(sweep, "excess")
 between_seeds = verdicts.on_task(sweep).groupby(["regime", "task"]).excess.sem()
-quote(
-    seed_error=f"{between_seeds.median():.3f}",
-    seed_error_worst=f"{between_seeds.max():.3f}",
-    sweep_runs=f"{sweep.key.nunique()}",
-    sweep_error=f"{max(verdicts.on_task(each).error.max() for each in sweeps.values()):.4f}",
-    forward_ratio=f"{loss.forward['random'] / loss.forward.min():,.0f}",
-    forward_random=f"{excess.forward['random']:.3f}",
-    past_ratio=f"{loss.past['random'] / loss.past.min():.2f}",
-    past_random=f"{excess.past['random']:.3f}",
-)
 
 # %% [markdown]
 # ## The experiment
@@ -55,48 +53,60 @@ quote(
 # - `all`, trained on the eight tasks together;
 # - `random`, trained on random masks;
 # - `all` or `random`, and then **fine-tuned** to one task.
-#
-# That is 26 models for each seed, and {glue:text}`sweep_runs` for the six seeds at 500
-# trajectories. A seed sets the data as well as the weights. The data are plain, with no
-# augmentation.
-#
-# Every regime gets the same care. Each tries four learning rates, on a seed that the sweep does not
-# use, and keeps the one with the lowest validation loss. That is done at 50 trajectories and at
-# 500, whose rates also serve for 1,000. Some best rates lie at an end of their range, so tuning
-# could go further. Each run stops early on 1,000 validation episodes, under
-# its own masks, and takes 1,500 steps at most, or 500 to fine-tune. All models then sit one test,
-# with the same fresh episodes and the same masks. The test leaves no score behind a verdict with a
-# standard error above {glue:text}`sweep_error`. Seeds differ by more: the standard error of a mean
-# over the six is typically {glue:text}`seed_error` and at worst {glue:text}`seed_error_worst`, and
-# the intervals below include it.
-#
-# The results are shipped, and [`make reproduce`](11_reproducing.ipynb) remakes them.
+
+# %% tags=["remove-input"]
+say(f"""
+That is 26 models for each seed, and {sweep.key.nunique()} for the six seeds at 500
+trajectories. A seed sets the data as well as the weights. The data are plain, with no
+augmentation.
+""")
+
+# %% tags=["remove-input"]
+say(f"""
+Every regime gets the same care. Each tries four learning rates, on a seed that the sweep does not
+use, and keeps the one with the lowest validation loss. That is done at 50 trajectories and at
+500, whose rates also serve for 1,000. Some best rates lie at an end of their range, so tuning
+could go further. Each run stops early on 1,000 validation episodes, under
+its own masks, and takes 1,500 steps at most, or 500 to fine-tune. All models then sit one test,
+with the same fresh episodes and the same masks. The test leaves no score behind a verdict with a
+standard error above {max(verdicts.on_task(each).error.max() for each in sweeps.values()):.4f}. Seeds differ by more: the standard error of a mean
+over the six is typically {between_seeds.median():.3f} and at worst {between_seeds.max():.3f}, and
+the intervals below include it.
+""")
+
+# %% [markdown]
+# The results are shipped, and `make reproduce` (*Reproducing*) remakes them.
 #
 # ## Figure 6
 
-# %% tags=["remove-output"]
-show(paper.figure6(sweep), "figure-6")
+# %%
+figure = paper.figure6(sweep)
+
+# %% tags=["remove-input"]
+show(
+    figure,
+    "figure-6",
+    caption="""**The paper's Figure 6**, above as the paper normalises it and below as excess. Paler is better.
+    Each cell is the mean of six seeds at 500 trajectories. A fine-tuned row is eight models, one for
+    each column.""",
+    alt="Two heatmaps of twelve regimes by eight tasks. The specialists are pale only on and near their own task, and the four multi-task rows at the bottom are paler overall.",
+)
 
 # %% [markdown]
-# ```{glue:figure} figure-6
-# :alt: Two heatmaps of twelve regimes by eight tasks. The specialists are pale only on and near their own task, and the four multi-task rows at the bottom are paler overall.
-# :figwidth: 100%
-#
-# **The paper's Figure 6**, above as the paper normalises it and below as excess. Paler is better.
-# Each cell is the mean of six seeds at 500 trajectories. A fine-tuned row is eight models, one for
-# each column.
-# ```
-#
 # The first eight rows are specialists. Each is good on its own task, and most are lost on the
 # others. The last four rows are good everywhere.
-#
-# Take care with the upper panel's `forward` column. That task's floor is 0, so the best loss in it
-# is tiny, and dividing by it turns any gap into a huge ratio. `random` shows there as
-# {glue:text}`forward_ratio`, for an excess of {glue:text}`forward_random` nats. The `past` column
-# has the opposite fault. Its floor is about 4 nats, so a *larger* excess of
-# {glue:text}`past_random` shows as only {glue:text}`past_ratio`. The lower panel has one unit
-# throughout, and the verdicts use it.
-#
+
+# %% tags=["remove-input"]
+say(f"""
+Take care with the upper panel's `forward` column. That task's floor is 0, so the best loss in it
+is tiny, and dividing by it turns any gap into a huge ratio. `random` shows there as
+{loss.forward["random"] / loss.forward.min():,.0f}, for an excess of {excess.forward["random"]:.3f} nats. The `past` column
+has the opposite fault. Its floor is about 4 nats, so a *larger* excess of
+{excess.past["random"]:.3f} shows as only {loss.past["random"] / loss.past.min():.2f}. The lower panel has one unit
+throughout, and the verdicts use it.
+""")
+
+# %% [markdown]
 # ## The verdicts
 #
 # The paper's hypotheses use the words "often", "sometimes" and "slightly". We fixed their meaning
@@ -114,20 +124,21 @@ show(paper.figure6(sweep), "figure-6")
 # A **gain** is the rival's excess minus the regime's, on the same seed. A regime **wins** a task if
 # the 95% *t* interval of its gains lies above zero.
 
-# %% tags=["remove-output"]
+# %% tags=["hide-input"]
 pairs = dict.fromkeys(pair for listed, _ in verdicts.CLAIMS.values() for pair in listed)
 gains = {f"{ours}\nvs {rival}": verdicts.gains(sweep, ours, rival) for ours, rival in pairs}
-show(plots.intervals(gains, "gain in nats: to the right, the first is better", 4), "gains")
+figure = plots.intervals(gains, "gain in nats: to the right, the first is better", 4)
+
+# %% tags=["remove-input"]
+show(
+    figure,
+    "gains",
+    caption="""Paired gains at 500 trajectories. A filled dot's interval excludes zero. Each panel has its own
+    scale.""",
+    alt="Seven panels of gains by task, each a dot with an interval on one side or the other of a line at zero.",
+)
 
 # %% [markdown]
-# ```{glue:figure} gains
-# :alt: Seven panels of gains by task, each a dot with an interval on one side or the other of a line at zero.
-# :figwidth: 100%
-#
-# Paired gains at 500 trajectories. A filled dot's interval excludes zero. Each panel has its own
-# scale.
-# ```
-#
 # A claim is **supported** if the intervals show what it needs. It is **not supported** if it would
 # fail even with every unclear case counted in its favour, and otherwise it is **undecided**. A claim
 # about both `all` and `random` must hold for both; the last column judges each alone.
@@ -156,7 +167,7 @@ by_size = {size: verdicts.verdicts(each) for size, each in sweeps.items()}
 table = {size: each.groupby("claim", sort=False).verdict.first() for size, each in by_size.items()}
 pd.DataFrame(table).rename_axis(columns="trajectories")
 
-# %% tags=["remove-output"]
+# %% tags=["hide-input"]
 cells = verdicts.on_task(pd.concat(sweeps.values()))
 groups = {
     "Choosing actions": ["bc", "goal", "reward", "waypoint"],
@@ -167,17 +178,18 @@ panels = {
     title: cells[cells.task.isin(tasks)].pivot_table("excess", "trajectories", "regime")
     for title, tasks in groups.items()
 }
-show(plots.lines(panels, "trajectories", "excess, nats", log="xy", height=3.4), "sweep-sizes")
+figure = plots.lines(panels, "trajectories", "excess, nats", log="xy", height=3.4)
+
+# %% tags=["remove-input"]
+show(
+    figure,
+    "sweep-sizes",
+    caption="""Each regime's excess, averaged over tasks of one kind. There are three seeds at 50 and at 1,000
+    trajectories, so those verdicts have wider intervals.""",
+    alt="Three panels of five falling curves, one curve for each regime, against the number of trajectories.",
+)
 
 # %% [markdown]
-# ```{glue:figure} sweep-sizes
-# :alt: Three panels of five falling curves, one curve for each regime, against the number of trajectories.
-# :figwidth: 100%
-#
-# Each regime's excess, averaged over tasks of one kind. There are three seeds at 50 and at 1,000
-# trajectories, so those verdicts have wider intervals.
-# ```
-#
 # With 50 trajectories, random masks are the worst way to learn to choose actions. With 1,000,
 # fine-tuned `random` pulls ahead and wins five tasks, which is what H1 asks of it. H1 stays
 # undecided there only because fine-tuned `all` wins fewer. At both sizes H4 fails on the word
@@ -185,7 +197,7 @@ show(plots.lines(panels, "trajectories", "excess, nats", log="xy", height=3.4), 
 #
 # ## Beside the published numbers
 #
-# The authors' code has [another teacher and other masks](../book/differences.md) than their paper,
+# The authors' code has another teacher and other masks (*Paper, code and book*) than their paper,
 # and so other floors. To compare like for like, we trained three more seeds with theirs. These are
 # losses, in nats.
 

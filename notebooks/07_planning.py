@@ -1,5 +1,11 @@
 # ---
 # jupyter:
+#   jupytext:
+#     text_representation:
+#       extension: .py
+#       format_name: percent
+#       format_version: '1.3'
+#       jupytext_version: 1.19.8
 #   kernelspec:
 #     display_name: Python 3
 #     language: python
@@ -11,9 +17,11 @@
 #
 # FlexiBiT learns P(actions | outcome) from data. There is an older way to the same distribution
 # that learns nothing: write a program that acts at random, and condition it on success. This
-# chapter follows a short WebPPL note, *Sequential Planning as Inference* {cite:p}`planningnote`, in
+# chapter follows a short WebPPL note, *Sequential Planning as Inference* (author unconfirmed), in
 # Python. It then takes the step that the note ends on, and checks every method against the exact
 # answer.
+#
+# To run this chapter, install the library: `pip install "PATH/TO/flexibit[notebooks]"`.
 
 # %% tags=["parameters"]
 seed = 0
@@ -27,16 +35,17 @@ from collections import Counter
 import pandas as pd
 
 from flexibit import plots
-from flexibit.book import CHECKOUT, quote, show
+from flexibit.book import say, show, source
 from flexibit.experiments import results
 from flexibit.planning import ListWorld, condition, flip, infer, note, partial_credit, plan
 from flexibit.planning.particles import sweep
 from flexibit.planning.problem import Problem
 
+
 # %% [markdown]
 # ## A model is a function
 #
-# A probabilistic program {cite:p}`goodman2014dippl` is ordinary code that makes random choices.
+# A probabilistic program ([Goodman and Stuhlmüller, 2014](https://dippl.org "goodman2014dippl")) is ordinary code that makes random choices.
 # `condition` keeps only the runs in which something holds, and `infer` gives the distribution of
 # what the function returns.
 
@@ -58,17 +67,17 @@ infer(two_coins)
 # The note's state is a list of the symbols `a` to `e`, empty at first. `push` adds a symbol at the
 # back, `pop` removes the one at the *front*, and `swap i` exchanges items $i$ and $i + 1$. A random
 # move picks a kind among those that apply, and then its symbol or index:
-#
-# ```{literalinclude} ../flexibit/planning/note.py
-# :pyobject: sample_move
-# ```
-#
+
+# %% tags=["remove-input"]
+source(note.sample_move)
+
+# %% [markdown]
 # To plan, draw a length, draw that many moves, and insist that they end on the target:
-#
-# ```{literalinclude} ../flexibit/planning/note.py
-# :pyobject: hard_model
-# ```
-#
+
+# %% tags=["remove-input"]
+source(note.hard_model)
+
+# %% [markdown]
 # ## Rejection
 #
 # The simplest inference runs the model until the condition happens to hold.
@@ -79,34 +88,31 @@ found = infer(note.hard_model("abcd"), "rejection", samples=1, seed=seed)
 print(world.show(found.best))
 print(f"after {found.diagnostics['tries']:,} tries")
 
-# %% tags=["remove-cell"]
-quote(
-    tries_4=f"{math.exp(-world.log_evidence(4)):,.0f}",
-    tries_6=f"{math.exp(-world.log_evidence(6)):,.0f}",
-    tries_10=f"{math.exp(-world.log_evidence(10)):,.0f}",
-)
-
 # %% [markdown]
 # The result is a fair draw from the posterior, so it need not be the shortest plan. But the mean
 # number of tries is one over the evidence, which here has a closed form. Whatever kinds of move a
 # plan makes, each symbol left at the end was drawn independently. So for $n$ symbols,
 #
 # $$P(\text{hit}) = 5^{-n} \; P(\text{the list ends with } n \text{ symbols}).$$
-#
-# That is {glue:text}`tries_4` tries for four symbols, {glue:text}`tries_6` for six and
-# {glue:text}`tries_10` for ten. Rejection collapses because a near miss teaches it nothing.
-#
+
+# %% tags=["remove-input"]
+say(f"""
+That is {math.exp(-world.log_evidence(4)):,.0f} tries for four symbols, {math.exp(-world.log_evidence(6)):,.0f} for six and
+{math.exp(-world.log_evidence(10)):,.0f} for ten. Rejection collapses because a near miss teaches it nothing.
+""")
+
+# %% [markdown]
 # ## A soft score, and MCMC
 #
 # The note's remedy is to replace the condition with a `factor`, which multiplies a run's
 # probability by $e^{\text{score}}$. The score falls with the **distance** to the target, counted in
 # insertions and deletions.
-#
-# ```{literalinclude} ../flexibit/planning/note.py
-# :pyobject: soft_model
-# ```
-#
-# Now a near miss is worth keeping. MCMC {cite:p}`wingate2011lightweight` redraws one choice of the
+
+# %% tags=["remove-input"]
+source(note.soft_model)
+
+# %% [markdown]
+# Now a near miss is worth keeping. MCMC ([Wingate et al., 2011](https://proceedings.mlr.press/v15/wingate11a.html "wingate2011lightweight")) redraws one choice of the
 # current run, runs the model again with the others kept, and accepts the new run with probability
 #
 # $$\min\left(1, \; e^{\text{score}' - \text{score}} \cdot \frac{\text{choices in the old run}}{\text{choices in the new run}} \cdot \prod_{\text{kept choices}} \frac{p'}{p}\right).$$
@@ -115,7 +121,7 @@ quote(
 # of a later one. `plan` does the same for any world with moves and a distance. It runs the chain on
 # the soft score and keeps the hits, which all score alike and so follow the hard posterior.
 
-# %% tags=["remove-output"]
+# %% tags=["hide-input"]
 chains = {w: plan(world, "abc", "mcmc", weight=w, samples=steps, seed=seed) for w in (10, 1)}
 lengths = {
     f"Weight {w}": pd.DataFrame({"moves": [len(moves) for moves, _ in chain.chain]})[:10_000:50]
@@ -129,21 +135,22 @@ climbs = {
     for n in (1, 2, 3)
 }
 climb = pd.DataFrame(climbs).iloc[::100]
-show(plots.lines(climb, "step", "distance from abcdcb", height=2.5), "mcmc-climb")
+figure = plots.lines(climb, "step", "distance from abcdcb", height=2.5)
+
+# %% tags=["remove-input"]
+show(
+    figure,
+    "mcmc-climb",
+    caption="""Three chains on the note's second target, at its weight of 10.""",
+    alt="Three staircases of distance falling towards zero over thousands of steps.",
+)
 
 # %% [markdown]
-# ```{glue:figure} mcmc-climb
-# :alt: Three staircases of distance falling towards zero over thousands of steps.
-# :figwidth: 100%
-#
-# Three chains on the note's second target, at its weight of 10.
-# ```
-#
 # As a search it works: the chain steps downhill and almost never back up. As inference it has a
 # problem, which a smaller target makes plain.
 
-# %% tags=["remove-output"]
-show(plots.lines(lengths, "step", "moves in the current plan", height=2.5), "mcmc-mixing")
+# %%
+figure = plots.lines(lengths, "step", "moves in the current plan", height=2.5)
 
 # %%
 truth = plan(world, "abc", "exact")
@@ -151,15 +158,16 @@ posteriors = {"exact": truth, **{f"MCMC, weight {w}": chain for w, chain in chai
 table = pd.DataFrame({name: each.lengths for name, each in posteriors.items()}).fillna(0)
 table.rename_axis("P(number of moves)").round(2).T
 
+# %% tags=["remove-input"]
+show(
+    figure,
+    "mcmc-mixing",
+    caption="""The length of the current plan for the target `abc`, over the first 10,000 steps. The table above
+    has each whole chain's posterior over lengths.""",
+    alt="At weight 10 the plan length stays flat for thousands of steps. At weight 1 it jumps constantly.",
+)
+
 # %% [markdown]
-# ```{glue:figure} mcmc-mixing
-# :alt: At weight 10 the plan length stays flat for thousands of steps. At weight 1 it jumps constantly.
-# :figwidth: 100%
-#
-# The length of the current plan for the target `abc`, over the first 10,000 steps. The table above
-# has each whole chain's posterior over lengths.
-# ```
-#
 # To get from one solution to a different one, the chain must pass through a miss, and at weight 10
 # it accepts a miss about once in $e^{10} \approx 22{,}000$ proposals. So it seldom leaves one
 # family of solutions for another, and its shares are accidents. At weight 1 it mixes, and nears the exact answer. That
@@ -169,32 +177,32 @@ table.rename_axis("P(number of moves)").round(2).T
 # ## Move by move: SMC
 #
 # The note ends by suggesting that moves be sampled one at a time, with partial credit. That is
-# sequential Monte Carlo {cite:p}`delmoral2006smc`. Many **particles** each make a random move.
+# sequential Monte Carlo ([Del Moral et al., 2006](https://doi.org/10.1111/j.1467-9868.2006.00553.x "delmoral2006smc")). Many **particles** each make a random move.
 # Those that look promising gain weight and are copied, and the rest die out. Here the credit is
 # mostly for a correct prefix:
-#
-# ```{literalinclude} ../flexibit/planning/listworld.py
-# :pyobject: ListWorld.credit
-# ```
 
-# %% tags=["remove-output"]
+# %% tags=["remove-input"]
+source(ListWorld.credit)
+
+# %% tags=["hide-input"]
 stages = []
 for particles, log_weights in sweep(Problem.of(world, "abcdcb", 6), 1000, random.Random(seed)):
     weights = Counter()
     for particle, log_weight in zip(particles, log_weights, strict=True):
         weights[particle[0]] += math.exp(log_weight)
     stages.append({state: weight / weights.total() for state, weight in weights.most_common(7)})
-show(plots.particles(stages, "abcdcb"), "particles")
+figure = plots.particles(stages, "abcdcb")
+
+# %% tags=["remove-input"]
+show(
+    figure,
+    "particles",
+    caption="""The heaviest states among 1,000 particles on their way to `abcdcb`. A bar across its whole column
+    would be all of the weight.""",
+    alt="Seven columns of list states with bars. In each, the prefixes of the target hold most of the weight.",
+)
 
 # %% [markdown]
-# ```{glue:figure} particles
-# :alt: Seven columns of list states with bars. In each, the prefixes of the target hold most of the weight.
-# :figwidth: 100%
-#
-# The heaviest states among 1,000 particles on their way to `abcdcb`. A bar across its whole column
-# would be all of the weight.
-# ```
-#
 # Credit must not change the answer. With $h$ for the credit, each move multiplies a particle's
 # weight by $e^{h(s_t) - h(s_{t-1})}$, and a finished plan by $e^{\text{score} - h(s_T)}$. The
 # product telescopes to $e^{\text{score}}$. So credit decides where the effort goes, and SMC still
@@ -210,7 +218,7 @@ plan(world, target, "smc", seed=seed)
 # `make reproduce` gives each method ten random targets of each length: rejection with up to a
 # million tries, MCMC with the note's 50,000 steps, and SMC with 1,000 particles.
 
-# %% tags=["remove-output"]
+# %% tags=["hide-input"]
 runs = results.read("scaling").replace({"mcmc": "MCMC", "smc": "SMC"})
 by_length = runs.groupby(["length", "method"], sort=False)
 panels = {
@@ -218,17 +226,18 @@ panels = {
     "Cost": by_length.seconds.median().unstack().sort_index(),
 }
 labels = ["share of targets solved", "median seconds"]
-show(plots.lines(panels, "symbols in the target", labels, log=["x", "xy"]), "scaling")
+figure = plots.lines(panels, "symbols in the target", labels, log=["x", "xy"])
+
+# %% tags=["remove-input"]
+show(
+    figure,
+    "scaling",
+    caption="""Each curve ends where we stopped trying that method. The exact method "fails" by refusing a
+    problem that is too large.""",
+    alt="Success collapses at six symbols for rejection and the exact method, later for MCMC, and stays at one for SMC, which is the cheapest past four symbols.",
+)
 
 # %% [markdown]
-# ```{glue:figure} scaling
-# :alt: Success collapses at six symbols for rejection and the exact method, later for MCMC, and stays at one for SMC, which is the cheapest past four symbols.
-# :figwidth: 100%
-#
-# Each curve ends where we stopped trying that method. The exact method "fails" by refusing a
-# problem that is too large.
-# ```
-#
 # SMC solves everything here. But **solving is not the same as knowing the posterior**. The closed
 # form lets us check its evidence at any length:
 
@@ -249,8 +258,9 @@ smc[[3, 4, 6, 10, 20, 30, 100]].map("{:.2g}".format).to_frame("SMC's evidence / 
 # counts as solved if its last step is a hit, as in the note.
 
 # %% tags=["remove-input"]
-bench = results.read("planning", CHECKOUT / "benchmarks" / "results")
+bench = results.read("planning", results.BENCHMARKS)
 bench.set_index(["target", "method", "system"]).round(2)
+
 
 # %% [markdown]
 # Python holds its own for two plain reasons: its distance comes from a compiled library, and its
@@ -278,6 +288,7 @@ def twenty_heads():
 
 
 print(f"{infer(twenty_heads, 'smc', samples=200, seed=seed).evidence:.1e} against {2**-20:.1e}")
+
 
 # %% [markdown]
 # **2.** Give `plan` a world of your own: start from 1, and reach 22 by doubling and adding one.

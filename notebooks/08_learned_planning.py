@@ -1,5 +1,11 @@
 # ---
 # jupyter:
+#   jupytext:
+#     text_representation:
+#       extension: .py
+#       format_name: percent
+#       format_version: '1.3'
+#       jupytext_version: 1.19.8
 #   kernelspec:
 #     display_name: Python 3
 #     language: python
@@ -12,6 +18,8 @@
 # The paper and the note ask one question: what is P(actions | outcome)? The note's methods search
 # afresh each time. FlexiBiT has paid in advance, by training. This chapter sets the two against
 # each other, and then joins them.
+#
+# To run this chapter, install the library: `pip install "PATH/TO/flexibit[notebooks]"`.
 
 # %% tags=["parameters"]
 seed = 0
@@ -24,7 +32,7 @@ import pandas as pd
 
 import flexibit as fb
 from flexibit import plots
-from flexibit.book import quote, show
+from flexibit.book import say, show, source
 from flexibit.experiments import results
 from flexibit.planning import ListWorld, TableWorld, plan
 
@@ -44,48 +52,49 @@ plan(TableWorld(fb.DoorKey(), start), goal, "exact")
 # one forward pass, or sample rollouts and keep those that reach the goal. A run that finds no plan
 # counts as distance 1.
 
-# %% tags=["remove-output"]
+# %% tags=["hide-input"]
 runs = results.read("goal-query")
 points = runs.groupby(["name", "method", "budget"], sort=False).agg(
     seconds=("seconds", "median"), distance=("distance", "mean")
 )
 curves = points.reset_index().pivot_table("distance", "seconds", "name", sort=False).sort_index()
 figure = plots.lines(curves, "seconds", "distance from the exact posterior", log="xy", height=3.8)
-show(figure, "goal-query")
 
 # %% tags=["remove-cell"]
 one_pass = points.xs("one pass", level="method").droplevel("budget")
 sweep = results.read("sweep-500")
 training = sweep[(sweep.regime == "random") & (sweep.seed == 0)].training_s.iloc[0]
-quote(
-    one_pass_plain=f"{one_pass.distance['doorkey']:.2f}",
-    one_pass_best=f"{one_pass.distance['doorkey-best']:.2f}",
-    one_pass_ms=f"{1000 * one_pass.seconds['doorkey']:.1f}",
-    plain_training=f"{training:.0f}",
+
+# %% tags=["remove-input"]
+show(
+    figure,
+    "goal-query",
+    caption="""Ten seeds for each budget. The leftmost point of each network is its single pass, and the others
+    are rollouts. `doorkey-best` is the model of the next chapter (*How close to Bayes?*).""",
+    alt="Error against time on log axes. Rejection and SMC fall steadily, MCMC stays high at weight 10 and falls slowly at weight 1, and the two networks level off.",
 )
 
+# %% tags=["remove-input"]
+say(f"""
+One pass takes {1000 * one_pass.seconds["doorkey"]:.1f} ms and lands {one_pass.distance["doorkey"]:.2f} from the truth,
+or {one_pass.distance["doorkey-best"]:.2f} for the better model. No search is as close as the better model that
+soon, but rejection and SMC pass it within milliseconds. After that there is no contest. A
+network's error is bias, which more time cannot remove, while the searches go on improving. MCMC
+does so only at a gentle weight; at the note's it hardly mixes.
+""")
+
 # %% [markdown]
-# ```{glue:figure} goal-query
-# :alt: Error against time on log axes. Rejection and SMC fall steadily, MCMC stays high at weight 10 and falls slowly at weight 1, and the two networks level off.
-# :figwidth: 100%
-#
-# Ten seeds for each budget. The leftmost point of each network is its single pass, and the others
-# are rollouts. `doorkey-best` is the model of the [next chapter](09_audit.ipynb).
-# ```
-#
-# One pass takes {glue:text}`one_pass_ms` ms and lands {glue:text}`one_pass_plain` from the truth,
-# or {glue:text}`one_pass_best` for the better model. No search is as close as the better model that
-# soon, but rejection and SMC pass it within milliseconds. After that there is no contest. A
-# network's error is bias, which more time cannot remove, while the searches go on improving. MCMC
-# does so only at a gentle weight; at the note's it hardly mixes.
-#
 # Search wins here because the goal is not rare, so there is little to search for. A network's cost
 # is the same however rare the goal is, which the next section puts to use.
-#
-# The comparison is not even in other ways. The searches were handed the true world and teacher. The
-# plain network had 500 trajectories, and {glue:text}`plain_training` seconds of training that the
-# plot leaves out.
-#
+
+# %% tags=["remove-input"]
+say(f"""
+The comparison is not even in other ways. The searches were handed the true world and teacher. The
+plain network had 500 trajectories, and {training:.0f} seconds of training that the
+plot leaves out.
+""")
+
+# %% [markdown]
 # ## The network as a proposal
 #
 # We can have both speed and correctness. Let the network *propose* plans from a distribution $q$,
@@ -95,7 +104,7 @@ quote(
 #
 # where $p$ is the prior. The mean weight estimates the evidence without bias however poor $q$ is,
 # so long as it rules no plan out. To make sure of that, 2% of each guess is left to the prior. This
-# is inference compilation {cite:p}`le2017inference`, with a masked model as the compiler.
+# is inference compilation ([Le et al., 2017](https://arxiv.org/abs/1610.09900 "le2017inference")), with a masked model as the compiler.
 #
 # The list-world model is the same `fb.Model` class, trained on the `goal` task. Its data are random
 # plans of up to seven moves. Each place in the list is a factor, and a plan says `stop` from its
@@ -110,14 +119,14 @@ world, proposer = ListWorld(), fb.load("listworld")
 learned = plan(world, "abcd", "importance", proposal=proposer, samples=proposals, seed=seed)
 learned
 
-# %% tags=["remove-output"]
+# %% tags=["hide-input"]
 posteriors = {
     "weighted proposals": learned,
     "SMC, as many particles": plan(world, "abcd", "smc", samples=proposals, seed=seed),
     "exact": plan(world, "abcd", "exact"),
 }
 lengths = pd.DataFrame({name: each.lengths for name, each in posteriors.items()})
-show(plots.bars(lengths, "moves in the plan", "posterior probability", height=2.7), "proposal")
+figure = plots.bars(lengths, "moves in the plan", "posterior probability", height=2.7)
 
 # %% tags=["remove-cell"]
 trials = results.read("list-world")
@@ -126,34 +135,27 @@ scaling = results.read("scaling")
 rejection = scaling[(scaling.method == "rejection") & (scaling.solved == 0)].seconds.median() / 1e6
 rejection /= math.exp(world.log_evidence(4))
 per_sample = four.seconds.mean() / four.effective_share.mean()
-quote(
-    exact_evidence=f"{posteriors['exact'].evidence:.4g}",
-    held_out_hits=f"{four.hit_rate.mean():.0%}",
-    held_out_worst=f"{four.hit_rate.min():.0%}",
-    held_out_ratio=f"{four.evidence_ratio.mean():.3f} ± {four.evidence_ratio.sem():.3f}",
-    rejection_tries=f"{1 / posteriors['exact'].evidence:,.0f}",
-    proposer_training=f"{four.training_s.iloc[0]:.0f}",
-    proposer_ms=f"{1000 * per_sample:.1f}",
-    rejection_ms=f"{1000 * rejection:.0f}",
-    break_even=f"{round(four.training_s.iloc[0] / (rejection - per_sample), -2):,.0f}",
+
+# %% tags=["remove-input"]
+show(
+    figure,
+    "proposal",
+    caption=f"""The posterior over plan length for `abcd`, whose exact evidence is {posteriors["exact"].evidence:.4g}.""",
+    alt="Grouped bars for plan lengths four to seven. The weighted proposals match the exact bars closely and SMC less so.",
 )
 
+# %% tags=["remove-input"]
+say(f"""
+Over all sixty held-out targets, {four.hit_rate.mean():.0%} of proposals hit, and
+{four.hit_rate.min():.0%} on the worst of them. Rejection needs {1 / posteriors["exact"].evidence:,.0f}
+tries for one hit. The estimated evidence averages {four.evidence_ratio.mean():.3f} ± {four.evidence_ratio.sem():.3f} times the exact
+value (mean and standard error over targets).
+""")
+
 # %% [markdown]
-# ```{glue:figure} proposal
-# :alt: Grouped bars for plan lengths four to seven. The weighted proposals match the exact bars closely and SMC less so.
-# :figwidth: 100%
-#
-# The posterior over plan length for `abcd`, whose exact evidence is {glue:text}`exact_evidence`.
-# ```
-#
-# Over all sixty held-out targets, {glue:text}`held_out_hits` of proposals hit, and
-# {glue:text}`held_out_worst` on the worst of them. Rejection needs {glue:text}`rejection_tries`
-# tries for one hit. The estimated evidence averages {glue:text}`held_out_ratio` times the exact
-# value (mean and standard error over targets).
-#
 # ## Where it stops helping
 
-# %% tags=["remove-output"]
+# %% tags=["hide-input"]
 by_length = trials.groupby("length")
 panels = {
     "Proposals": by_length[["hit_rate", "effective_share"]]
@@ -162,28 +164,33 @@ panels = {
     "Evidence": by_length.evidence_ratio.median().to_frame("estimate").assign(exact=1),
 }
 labels = ["share of proposals", "estimate / exact, median"]
-show(plots.lines(panels, "symbols in the target", labels), "proposal-limits")
+figure = plots.lines(panels, "symbols in the target", labels)
+
+# %% tags=["remove-input"]
+show(
+    figure,
+    "proposal-limits",
+    caption="""500 proposals for each target. Only at four symbols were the targets held out.""",
+    alt="The hit rate peaks at four symbols and falls beyond. The evidence ratio is one up to four symbols and then drops.",
+)
 
 # %% [markdown]
-# ```{glue:figure} proposal-limits
-# :alt: The hit rate peaks at four symbols and falls beyond. The evidence ratio is one up to four symbols and then drops.
-# :figwidth: 100%
-#
-# 500 proposals for each target. Only at four symbols were the targets held out.
-# ```
-#
 # Past four symbols it often still hits, but its evidence falls well short. Those targets allow
 # plans of more than seven moves, which the network has never seen and almost never proposes. Past
 # seven symbols it cannot even be shown the target, and `plan` says so. Below four it wastes
 # proposals on plans that are too long for the prior. SMC finds plans at any length, and needs no
 # training.
-#
-# Training is the other cost. Making the data and training took {glue:text}`proposer_training`
-# processor seconds. After that an effective sample costs {glue:text}`proposer_ms` ms, against
-# {glue:text}`rejection_ms` ms by rejection, so the network has paid for itself after about
-# {glue:text}`break_even` samples. Against dynamic programming, on targets this small, it never
-# does.
-#
+
+# %% tags=["remove-input"]
+say(f"""
+Training is the other cost. Making the data and training took {four.training_s.iloc[0]:.0f}
+processor seconds. After that an effective sample costs {1000 * per_sample:.1f} ms, against
+{1000 * rejection:.0f} ms by rejection, so the network has paid for itself after about
+{round(four.training_s.iloc[0] / (rejection - per_sample), -2):,.0f} samples. Against dynamic programming, on targets this small, it never
+does.
+""")
+
+# %% [markdown]
 # ## Summary
 #
 # - A trained model answers at a fixed cost, with a bias that more time does not remove. Search

@@ -1,5 +1,11 @@
 # ---
 # jupyter:
+#   jupytext:
+#     text_representation:
+#       extension: .py
+#       format_name: percent
+#       format_version: '1.3'
+#       jupytext_version: 1.19.8
 #   kernelspec:
 #     display_name: Python 3
 #     language: python
@@ -12,6 +18,8 @@
 # The paper finds that its model's answers "seem plausible". We have the true posterior, so we can
 # measure them. This chapter builds a better model from the same 500 trajectories, and audits it
 # beside the plain one and a rival with no network at all.
+#
+# To run this chapter, install the library: `pip install "PATH/TO/flexibit[notebooks]"`.
 
 # %% tags=["parameters"]
 seed = 0
@@ -24,7 +32,7 @@ import pandas as pd
 
 import flexibit as fb
 from flexibit import masks, paper, plots
-from flexibit.book import quote, show
+from flexibit.book import say, show, source
 from flexibit.experiments import results
 from flexibit.predictor import divergence
 
@@ -66,22 +74,13 @@ stored = {
 excess = pd.DataFrame({name: rows.set_index("task").excess for name, rows in stored.items()}).T
 excess.assign(mean=excess.mean(axis=1)).round(3)
 
-# %% tags=["remove-cell"]
-quote(
-    best_excess=f"{excess.loc['best'].mean():.3f}",
-    plain_excess=f"{excess.loc['plain'].mean():.3f}",
-    counted_excess=f"{excess.loc['counted'].mean():.3f}",
-    best_minutes=f"{best.training_s[0] / 60:.1f}",
-    best_megabytes=f"{len(fb.storage.to_bytes(contestants['best'])) / 1e6:.2f}",
-    audit_queries=f"{queries:,}",
-    audit_samples=f"{samples:,}",
-)
-
-# %% [markdown]
-# That is the excess on each task, in nats, on the test set of [the sweep](06_sweep.ipynb). The best
-# model took {glue:text}`best_minutes` processor minutes, and its file is
-# {glue:text}`best_megabytes` MB. It also takes a state in part. Here the agent is at the door at
-# $t = 6$, and nothing is said of the key:
+# %% tags=["remove-input"]
+say(f"""
+That is the excess on each task, in nats, on the test set of the sweep (*Which claims hold?*). The best
+model took {best.training_s[0] / 60:.1f} processor minutes, and its file is
+{len(fb.storage.to_bytes(contestants["best"])) / 1e6:.2f} MB. It also takes a state in part. Here the agent is at the door at
+$t = 6$, and nothing is said of the key:
+""")
 
 # %%
 at_the_door = fb.Query(agent={6: (3, 1)})
@@ -91,11 +90,14 @@ pd.DataFrame(keys, pd.Index(map(str, world.layout.cells[:8]), name="the key bega
 
 # %% [markdown]
 # ## Thousands of random queries
-#
-# Eight tasks are few. So we cut {glue:text}`audit_queries` queries from fresh episodes with random
-# masks, and measure the KL divergence from the exact posterior for every hidden token.
 
-# %% tags=["remove-output"]
+# %% tags=["remove-input"]
+say(f"""
+Eight tasks are few. So we cut {queries:,} queries from fresh episodes with random
+masks, and measure the KL divergence from the exact posterior for every hidden token.
+""")
+
+# %% tags=["hide-input"]
 test = world.sample(queries, seed=4000 + seed)
 batch = test.snippets(10)
 mask = masks.draw("random", test.schema, batch, np.random.default_rng(seed))
@@ -116,16 +118,17 @@ panels = {
     for title, rows in [("Return hidden", ~has_return), ("Return shown", has_return)]
 }
 figure = plots.lines(panels, "states and actions shown, of 20", "KL per hidden token", log="y")
-show(figure, "audit-kl")
+
+# %% tags=["remove-input"]
+show(
+    figure,
+    "audit-kl",
+    caption="""Distance from the exact posterior, in nats, by how much the query shows.""",
+    alt="Two panels of three curves on a log scale. Each rises and falls. The plain model is mostly highest, the counted one lowest on the left, and the best one lowest on the right.",
+)
+
 
 # %% [markdown]
-# ```{glue:figure} audit-kl
-# :alt: Two panels of three curves on a log scale. Each rises and falls. The plain model is mostly highest, the counted one lowest on the left, and the best one lowest on the right.
-# :figwidth: 100%
-#
-# Distance from the exact posterior, in nats, by how much the query shows.
-# ```
-#
 # The networks are good at the two ends. With nothing shown they recite the prior, and with nearly
 # everything shown a neighbour gives the answer away. They are worst in between, where clues must be
 # chained over several steps, and a return makes that harder. The counted model chains perfectly, so
@@ -139,7 +142,7 @@ show(figure, "audit-kl")
 # often those come true, with none of the noise of counting.
 
 
-# %% tags=["remove-output"]
+# %% tags=["hide-input"]
 def of_hidden_tokens(beliefs):
     return np.concatenate(
         [each[hidden[:, :, i]].ravel() for i, each in enumerate(beliefs.values())]
@@ -155,16 +158,16 @@ def calibration(answer):
 
 gaps = pd.DataFrame({name: calibration(each) for name, each in {**answers, "exact": truth}.items()})
 figure = plots.lines(gaps, "probability given", "true minus given, in points")
-show(figure, "audit-calibration")
+
+# %% tags=["remove-input"]
+show(
+    figure,
+    "audit-calibration",
+    caption="""Calibration. Below zero, a model is too sure.""",
+    alt="Three curves that stay near a dashed line at zero for low probabilities, and dip a few points below it for high ones.",
+)
 
 # %% [markdown]
-# ```{glue:figure} audit-calibration
-# :alt: Three curves that stay near a dashed line at zero for low probabilities, and dip a few points below it for high ones.
-# :figwidth: 100%
-#
-# Calibration. Below zero, a model is too sure.
-# ```
-#
 # All three are a few points too sure of what they think likely, since they inherit the accidents
 # of one small sample. The best model is the *worst* calibrated. It trusts its data more, which pays
 # on the whole, but calibration alone would have chosen the wrong model.
@@ -174,7 +177,7 @@ show(figure, "audit-calibration")
 # Averages hide disasters. For each contestant, this is the query on which it misplaced the agent
 # most badly.
 
-# %% tags=["remove-output"]
+# %% tags=["hide-input"]
 for name, answer in answers.items():
     row = kl[name][:, :, 0].sum(1).argmax()
     query = fb.Query.of(test.schema, evidence.tokens[row], evidence.return_to_go[row])
@@ -182,28 +185,31 @@ for name, answer in answers.items():
     show(plots.marginal_rows(world.layout, rows, query.pins.get("agent", {})), f"worst-{name}")
     quote(**{f"worst_{name}": repr(query)})
 
+# %% tags=["remove-input"]
+show(
+    figure,
+    "worst-plain",
+    caption=f"""The plain model, asked {worst_plain}.""",
+    alt="Two rows of ten boards, in which the plain model shades other cells than the exact posterior does.",
+)
+
+# %% tags=["remove-input"]
+show(
+    figure,
+    "worst-best",
+    caption=f"""The best model, asked {worst_best}.""",
+    alt="Two rows of ten boards, in which the best model shades other cells than the exact posterior does.",
+)
+
+# %% tags=["remove-input"]
+show(
+    figure,
+    "worst-counted",
+    caption=f"""The counted model, asked {worst_counted}.""",
+    alt="Two rows of ten boards, in which the counted model shades other cells than the exact posterior does.",
+)
+
 # %% [markdown]
-# ```{glue:figure} worst-plain
-# :alt: Two rows of ten boards, in which the plain model shades other cells than the exact posterior does.
-# :figwidth: 100%
-#
-# The plain model, asked {glue:text}`worst_plain`.
-# ```
-#
-# ```{glue:figure} worst-best
-# :alt: Two rows of ten boards, in which the best model shades other cells than the exact posterior does.
-# :figwidth: 100%
-#
-# The best model, asked {glue:text}`worst_best`.
-# ```
-#
-# ```{glue:figure} worst-counted
-# :alt: Two rows of ten boards, in which the counted model shades other cells than the exact posterior does.
-# :figwidth: 100%
-#
-# The counted model, asked {glue:text}`worst_counted`.
-# ```
-#
 # The networks fail at puzzles: a rare run of actions and a return leave only one path, and they give
 # a typical path instead. Counting fails where the answer rests on moves that it saw seldom or
 # never. None of them signals any doubt.
@@ -212,11 +218,12 @@ for name, answer in answers.items():
 #
 # Marginals say nothing of how tokens go together. To draw a whole trajectory, with no environment,
 # fill in one token, show it, and ask again:
-#
-# ```{literalinclude} ../flexibit/joint.py
-# :pyobject: fill_in
-# ```
-#
+
+# %% tags=["remove-input"]
+source(fill_in)
+
+
+# %% [markdown]
 # By the chain rule any order will do, and with `fb.Exact` every order gives the true joint
 # posterior.
 #
@@ -249,10 +256,13 @@ pd.DataFrame({name: consistency(each) for name, each in everyone.items()}).T.rou
 # its orders agree, except on the few episodes that hold a step that it never saw.
 #
 # ### Are the samples real?
-#
-# A sample is **valid** if the world could have produced it, from a legal start, and it meets its
-# conditions. One wrong token in thirty spoils it. We draw one for each of
-# {glue:text}`audit_samples` held-out queries of each kind.
+
+# %% tags=["remove-input"]
+say(f"""
+A sample is **valid** if the world could have produced it, from a legal start, and it meets its
+conditions. One wrong token in thirty spoils it. We draw one for each of
+{samples:,} held-out queries of each kind.
+""")
 
 # %%
 some = test.select(slice(samples))
@@ -276,30 +286,28 @@ valid = pd.DataFrame(
 ).rename_axis(columns="given")
 valid.assign(mean=valid.mean(axis=1)).map("{:.0%}".format)
 
-# %% tags=["remove-cell"]
-quote(
-    valid_raw=f"{valid.loc['best'].mean():.0%}",
-    valid_checked=f"{valid.loc['best, checking itself'].mean():.0%}",
-)
-
 # %% [markdown]
 # Filling in every token at once almost never works, even with the exact marginals. One at a time,
 # the best model is right far more often than the plain one, but its small errors add up. Most are
 # jumps: it strays too far from a pin, and then arrives there anyway.
-#
-# It can catch those itself, still with no environment. `cutoff=0.02` drops the labels that it
-# thinks very unlikely, and `redraws=5` has it read each sample back, and start again if it finds a
-# step that it would not have drawn. That lifts the share of valid samples from
-# {glue:text}`valid_raw` to {glue:text}`valid_checked`, at twice the cost or more. The price is that
-# rare true events are dropped too, so it is off by default. A missed return breaks no single step,
-# and goes unnoticed.
-#
+
+# %% tags=["remove-input"]
+say(f"""
+It can catch those itself, still with no environment. `cutoff=0.02` drops the labels that it
+thinks very unlikely, and `redraws=5` has it read each sample back, and start again if it finds a
+step that it would not have drawn. That lifts the share of valid samples from
+{valid.loc["best"].mean():.0%} to {valid.loc["best, checking itself"].mean():.0%}, at twice the cost or more. The price is that
+rare true events are dropped too, so it is off by default. A missed return breaks no single step,
+and goes unnoticed.
+""")
+
+# %% [markdown]
 # ## Asking for a return
 #
 # For every return that the world allows, we roll out each contestant greedily from the starts of
 # episodes in which the exact posterior achieved it.
 
-# %% tags=["remove-output"]
+# %% tags=["hide-input"]
 wishes = [fb.Query(return_to_go=wanted) for wanted in world.schema.returns]
 starts = fb.queries_from(fb.rollout(exact, world, wishes, n=60, seed=seed), [0], returns=True)
 wanted = pd.Series([int(query.return_to_go) for query in starts])
@@ -309,16 +317,17 @@ panels = {
     "Exactly": got.eq(wanted, axis=0).groupby(wanted).mean(),
 }
 labels = ["mean return achieved", "share that achieve it"]
-show(plots.lines(panels, "return asked for", labels), "audit-returns")
+figure = plots.lines(panels, "return asked for", labels)
+
+# %% tags=["remove-input"]
+show(
+    figure,
+    "audit-returns",
+    caption="""Sixty rollouts for each return, each from a start that allows it.""",
+    alt="The plain model overshoots every low return and hits only the highest ones. The other three follow the diagonal and nearly always hit.",
+)
 
 # %% [markdown]
-# ```{glue:figure} audit-returns
-# :alt: The plain model overshoots every low return and hits only the highest ones. The other three follow the diagonal and nearly always hit.
-# :figwidth: 100%
-#
-# Sixty rollouts for each return, each from a start that allows it.
-# ```
-#
 # The plain model can be told to do its best, and little else: ask for less, and it overshoots. The
 # best model delivers over the whole range, and the counted one lies on top of the exact answer.
 #
@@ -327,40 +336,43 @@ show(plots.lines(panels, "return asked for", labels), "audit-returns")
 # The remaining comparisons need many models, so `make reproduce` trains them, with one seed each.
 # Here the best recipe is cut to 1,500 steps, as many as the plain one takes.
 
-# %% tags=["remove-output"]
+# %%
 curves = by_size.pivot_table("excess", "trajectories", "model")[list(contestants)]
 figure = plots.lines(curves, "training trajectories", "mean excess, nats", log="xy")
-show(figure, "audit-data-size")
+
+# %% tags=["remove-input"]
+show(
+    figure,
+    "audit-data-size",
+    caption="""Mean excess against the amount of data.""",
+    alt="Three falling curves on log axes. The two networks level off while the counted model keeps falling.",
+)
 
 # %% [markdown]
-# ```{glue:figure} audit-data-size
-# :alt: Three falling curves on log axes. The two networks level off while the counted model keeps falling.
-# :figwidth: 100%
-#
-# Mean excess against the amount of data.
-# ```
-#
 # With very little data the spliced network wins, because it generalises to steps that were never
 # recorded. With more, the networks level off, held back by their 1,500 steps and not by the data.
 # Counting just goes on improving.
 
-# %% tags=["remove-output"]
+# %%
 changes = results.read("ablations").groupby("change", sort=False).excess.mean()
 figure = plots.bars(changes.to_frame(), "mean excess, nats", "", sideways=True, height=3.6)
-show(figure, "audit-ablations")
+
+# %% tags=["remove-input"]
+show(
+    figure,
+    "audit-ablations",
+    caption="""The best recipe, with one change at a time.""",
+    alt="Horizontal bars of mean excess, one for each change to the recipe. No splicing and a fixed masking rate of 15% are by far the longest, and the rest are close together.",
+)
+
+# %% tags=["remove-input"]
+say(f"""
+Splicing is what matters: without it, this recipe overfits badly. Training for longer is the other
+large gain, from the first bar to the shipped model's {excess.loc["best"].mean():.3f}. Depth and annealing
+help a little, and the lighter weight decay makes no difference in so short a run.
+""")
 
 # %% [markdown]
-# ```{glue:figure} audit-ablations
-# :alt: Horizontal bars of mean excess, one for each change to the recipe. No splicing and a fixed masking rate of 15% are by far the longest, and the rest are close together.
-# :figwidth: 100%
-#
-# The best recipe, with one change at a time.
-# ```
-#
-# Splicing is what matters: without it, this recipe overfits badly. Training for longer is the other
-# large gain, from the first bar to the shipped model's {glue:text}`best_excess`. Depth and annealing
-# help a little, and the lighter weight decay makes no difference in so short a run.
-#
 # The extra masks do not help this measure at all, and plain random masks score better. They are
 # there for what it does not test, which is states in part and whole trajectories.
 #
@@ -373,23 +385,24 @@ show(figure, "audit-ablations")
 # break that, give the teacher a mood that lasts the whole episode and that no token shows: keen
 # ($\beta = 3$) or contrary ($\beta = -1$). A few moves now reveal a great deal about the rest.
 
-# %% tags=["remove-output"]
+# %% tags=["hide-input"]
 moody = results.read("memory")
 tasks = {"Cloning": ["bc"], "Future": ["future"], "Mean of all eight": list(masks.TASKS)}
 panels = {
     title: moody[moody.task.isin(some)].pivot_table("excess", "trajectories", "model", sort=False)
     for title, some in tasks.items()
 }
-show(plots.bars(panels, "trajectories", ["excess, nats", "", ""], height=2.7), "audit-memory")
+figure = plots.bars(panels, "trajectories", ["excess, nats", "", ""], height=2.7)
+
+# %% tags=["remove-input"]
+show(
+    figure,
+    "audit-memory",
+    caption="""The shortened best recipe on episodes as recorded and spliced, and counting, with a moody teacher.""",
+    alt="Three panels of bars. With more data, the model trained on episodes as recorded becomes the lowest on cloning and on the future, while the spliced and counted ones barely improve.",
+)
 
 # %% [markdown]
-# ```{glue:figure} audit-memory
-# :alt: Three panels of bars. With more data, the model trained on episodes as recorded becomes the lowest on cloning and on the future, while the spliced and counted ones barely improve.
-# :figwidth: 100%
-#
-# The shortened best recipe on episodes as recorded and spliced, and counting, with a moody teacher.
-# ```
-#
 # Splicing joins keen beginnings to contrary endings, and so erases the very thing that there was to
 # learn. Ten times the data hardly helps it, and counting has the same flaw. The network that sees
 # episodes as recorded learns to read the mood, and with 5,000 it beats both where the mood matters
@@ -397,16 +410,20 @@ show(plots.bars(panels, "trajectories", ["excess, nats", "", ""], height=2.7), "
 # because it is nearly perfect on the tasks that the mood barely touches.
 #
 # ## Summary: where the transformer loses
-#
-# - Splicing and longer training cut the mean excess from {glue:text}`plain_excess` to
-#   {glue:text}`best_excess`, on the same 500 trajectories.
-# - **Counting still wins**, at {glue:text}`counted_excess` with no training, and it pulls far ahead
-#   with more data. If your states can be listed and are Markov, count.
-# - A network is weak at long deductions, its answers do not form one distribution, and it cannot
-#   tell that a query is impossible.
-# - It earns its place when steps are missing from the data, when history matters, or when states
-#   are [too many to count](10_your_data.ipynb).
-#
+
+# %% tags=["remove-input"]
+say(f"""
+- Splicing and longer training cut the mean excess from {excess.loc["plain"].mean():.3f} to
+  {excess.loc["best"].mean():.3f}, on the same 500 trajectories.
+- **Counting still wins**, at {excess.loc["counted"].mean():.3f} with no training, and it pulls far ahead
+  with more data. If your states can be listed and are Markov, count.
+- A network is weak at long deductions, its answers do not form one distribution, and it cannot
+  tell that a query is impossible.
+- It earns its place when steps are missing from the data, when history matters, or when states
+  are too many to count (*Bring your own data*).
+""")
+
+# %% [markdown]
 # ## Exercises
 #
 # **1.** Draw whole trajectories for Figure 5's query. Does the order of filling in change how many

@@ -1,5 +1,11 @@
 # ---
 # jupyter:
+#   jupytext:
+#     text_representation:
+#       extension: .py
+#       format_name: percent
+#       format_version: '1.3'
+#       jupytext_version: 1.19.8
 #   kernelspec:
 #     display_name: Python 3
 #     language: python
@@ -19,8 +25,9 @@
 # | a table with one row per step | `fb.Trajectories.from_frame(df, episode=, time=, states=, action=)` |
 # | arrays | `fb.Trajectories.from_arrays(states, actions, rewards)` |
 #
-# This chapter works through three cases, training a model for each as it goes. [Limits and
-# formats](../book/limits.md) has the fine print.
+# This chapter works through three cases, training a model for each as it goes. *Limits and formats* has the fine print.
+#
+# To run this chapter, install the library: `pip install "PATH/TO/flexibit[notebooks]"`.
 
 # %% tags=["parameters"]
 seed = 0
@@ -40,7 +47,7 @@ import pandas as pd
 
 import flexibit as fb
 from flexibit import plots
-from flexibit.book import CHECKOUT, quote, show
+from flexibit.book import say, show, source
 
 # Annealing suits data that are too plentiful to memorise in so few steps.
 options = {
@@ -52,7 +59,7 @@ options = {
 # %% [markdown]
 # ## A slippery lake: the model expects luck
 #
-# On Gymnasium's FrozenLake {cite:p}`towers2024gymnasium` the agent crosses 4 × 4 cells from cell 0
+# On Gymnasium's FrozenLake ([Towers et al., 2024](https://arxiv.org/abs/2407.17032 "towers2024gymnasium")) the agent crosses 4 × 4 cells from cell 0
 # to the goal at 15, and a hole ends the episode. The ice is slippery, so a move goes as intended
 # only one time in three. The environment publishes its transition table, which gives us `fb.Exact`
 # for any policy. An episode that has ended stays where it is until the horizon.
@@ -74,12 +81,13 @@ scheme = fb.masks.mixture("random", "forward", "future", "outcome")
 skater = fb.train(crossings, scheme, context=16, **options)
 skaters = {"FlexiBiT": skater, "exact": fb.Exact(tables)}
 
+
 # %% [markdown]
 # Only a crossing pays, so asking for a return of 1 is asking for success. We look at what each
 # predictor then expects of the ice, and at what happens when it acts.
 
 
-# %% tags=["remove-output"]
+# %% tags=["hide-input"]
 def lands(predictor, wanted):
     query = fb.Query(obs={8: 10}, action={8: DOWN}, return_to_go=wanted)
     return fb.marginals(predictor, query)["obs"][9, [9, 11, 14]]
@@ -90,15 +98,16 @@ panels = {
     title: pd.DataFrame({name: lands(each, wanted) for name, each in skaters.items()}, outcomes)
     for title, wanted in [("Told nothing more", None), ("Told that it succeeds", 1)]
 }
-show(plots.bars(panels, "after moving down from cell 10", "probability"), "lake", live=True)
+figure = plots.bars(panels, "after moving down from cell 10", "probability")
 
-# %% [markdown]
-# ```{glue:figure} lake
-# :alt: Told nothing, three outcomes are about equally likely. Told that it succeeds, the hole drops to zero and going down rises to three quarters.
-# :figwidth: 100%
-#
-# What each predictor expects of one risky step, at $t = 8$.
-# ```
+# %% tags=["remove-input"]
+show(
+    figure,
+    "lake",
+    live=True,
+    caption="""What each predictor expects of one risky step, at $t = 8$.""",
+    alt="Told nothing, three outcomes are about equally likely. Told that it succeeds, the hole drops to zero and going down rises to three quarters.",
+)
 
 # %% tags=["nbval-ignore-output"]
 success = fb.Query(return_to_go=1)
@@ -117,7 +126,7 @@ assert crossed["FlexiBiT"] < 0.15 and crossed["exact"] < 0.15, "the text below w
 # and crosses hardly more often than its teacher.
 #
 # This is no fault of training, since exact inference does the same. Conditioning asks what happened
-# in the episodes that succeeded, and mostly they were lucky {cite:p}`paster2022luck`. It does not
+# in the episodes that succeeded, and mostly they were lucky ([Paster et al., 2022](https://arxiv.org/abs/2205.15967 "paster2022luck")). It does not
 # ask which actions *cause* success. In DoorKey the two are the same, because the agent's choices
 # are the only randomness. In a random world, read a conditioned answer as a story and not as a
 # plan.
@@ -143,6 +152,7 @@ def driver(observation):
 
 drives = fb.Trajectories.from_env(car, driver, episodes=300, seed=seed)
 drives
+
 
 # %% [markdown]
 # Offline datasets often come in Minari's format. If Minari is installed, we store these episodes as
@@ -179,7 +189,7 @@ if find_spec("minari"):
 # takes the reward so far off the return. We keep the context short on purpose: a long history would
 # give away the driver's shakiness, and the model would have no need to heed the return.
 
-# %% tags=["remove-output"]
+# %%
 pilot = fb.train(drives, fb.masks.mixture("bc", "reward"), context=3, **options)
 
 asked = [88, 91, 94, 97]
@@ -189,33 +199,30 @@ cloned, *achieved = found.returns.reshape(len(queries), -1).mean(1)
 
 table = pd.DataFrame({"asked for a return": achieved, "cloned": cloned}, asked)
 table["teacher"] = drives.returns.mean()
-show(plots.lines(table, "return asked for", "mean return achieved"), "car", live=True)
-
-# %% tags=["remove-cell", "nbval-ignore-output"]
-quote(
-    car_teacher=f"{drives.returns.mean():.1f}",
-    car_cloned=f"{cloned:.1f}",
-    car_low=f"{achieved[0]:.1f}",
-    car_high=f"{achieved[-1]:.1f}",
-)
+figure = plots.lines(table, "return asked for", "mean return achieved")
 
 # %% tags=["remove-cell"]
 assert abs(cloned / drives.returns.mean() - 1) < 0.1, "the clone is not within 10% of its teacher"
 assert achieved[-1] > achieved[1] > achieved[0], "asking for more does not get more"
 
+# %% tags=["remove-input"]
+show(
+    figure,
+    "car",
+    live=True,
+    caption="""Means over 40 sampled rollouts each. The flat lines are the clone, asked for nothing, and the
+    teacher.""",
+    alt="Achieved return rises with the return asked for, crossing two flat lines for the clone and the teacher.",
+)
+
+# %% tags=["remove-input"]
+say(f"""
+The clone averages {cloned:.1f} against its teacher's {drives.returns.mean():.1f}. Asking
+for more gets more, from {achieved[0]:.1f} up to {achieved[-1]:.1f}, though by less than was
+asked. A car that never reached the top would score below zero.
+""")
+
 # %% [markdown]
-# ```{glue:figure} car
-# :alt: Achieved return rises with the return asked for, crossing two flat lines for the clone and the teacher.
-# :figwidth: 100%
-#
-# Means over 40 sampled rollouts each. The flat lines are the clone, asked for nothing, and the
-# teacher.
-# ```
-#
-# The clone averages {glue:text}`car_cloned` against its teacher's {glue:text}`car_teacher`. Asking
-# for more gets more, from {glue:text}`car_low` up to {glue:text}`car_high`, though by less than was
-# asked. A car that never reached the top would score below zero.
-#
 # ## A log in a CSV file: what happened in between?
 #
 # The last case has no environment and no rewards. It is a help-desk log with a row for each ticket
@@ -223,14 +230,14 @@ assert achieved[-1] > achieved[1] > achieved[0], "asking for more does not get m
 # days, and the last row of each has no action.
 
 # %%
-log = pd.read_csv(CHECKOUT / "notebooks" / "data" / "tickets.csv")
+log = pd.read_csv(DATA / "tickets.csv")
 log.head(4)
 
 # %% [markdown]
 # Suppose that a ticket was new on day 0, and that on day 5 engineering had resolved it. What
 # probably happened? This is the whole program:
 
-# %% tags=["remove-output"]
+# %%
 tickets = fb.Trajectories.from_frame(
     log, episode="ticket", time="day", states=["status", "team"], action="step"
 )
@@ -239,16 +246,19 @@ clerk = fb.train(known, context=12, **options)
 
 query = fb.Query(status={0: "new", 5: "resolved"}, team={0: "front line", 5: "engineering"})
 story = {name: belief[:6] for name, belief in fb.marginals(clerk, query).items()}
-show(plots.beliefs(clerk.schema, story), "tickets", live=True)
+figure = plots.beliefs(clerk.schema, story)
+
+# %% tags=["remove-input"]
+show(
+    figure,
+    "tickets",
+    live=True,
+    caption="""The marginals of days 0 to 5, given the two ends.""",
+    alt="Three heatmaps of status, team and step by day. The dark cells run from new through open and in review to resolved, and the team changes on day two or three.",
+)
+
 
 # %% [markdown]
-# ```{glue:figure} tickets
-# :alt: Three heatmaps of status, team and step by day. The dark cells run from new through open and in review to resolved, and the team changes on day two or three.
-# :figwidth: 100%
-#
-# The marginals of days 0 to 5, given the two ends.
-# ```
-#
 # The ticket was triaged, escalated within a day or two, and in review on day 4. To measure such
 # answers, we show the model only the first and last state of each held-out ticket, and let it guess
 # the status on the days between.

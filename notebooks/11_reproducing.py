@@ -1,5 +1,11 @@
 # ---
 # jupyter:
+#   jupytext:
+#     text_representation:
+#       extension: .py
+#       format_name: percent
+#       format_version: '1.3'
+#       jupytext_version: 1.19.8
 #   kernelspec:
 #     display_name: Python 3
 #     language: python
@@ -11,6 +17,8 @@
 #
 # Every number and figure in this book comes from code in its repository. Short computations run
 # when the book is built. Long ones are stored, and one command remakes them.
+#
+# To run this chapter, install the library: `pip install "PATH/TO/flexibit[notebooks]"`.
 
 # %% tags=["parameters"]
 folder = None  # or where your own `flexibit reproduce` wrote its results
@@ -18,7 +26,7 @@ folder = None  # or where your own `flexibit reproduce` wrote its results
 # %%
 import pandas as pd
 
-from flexibit.book import CHECKOUT, quote
+from flexibit.book import quote
 from flexibit.experiments import results
 from flexibit.experiments.reproduce import STAGES
 
@@ -50,17 +58,13 @@ about = {name: results.provenance(name, folder or results.SHIPPED) for name in S
 stages = pd.DataFrame(about).T
 stages[["runs", "cpu_minutes"]].set_axis(["runs", "processor minutes"], axis=1)
 
-# %% tags=["remove-cell"]
-quote(
-    heatmap_minutes=f"{stages.cpu_minutes['sweep-500'] / 2:.0f}",
-    all_minutes=f"{stages.cpu_minutes.sum() / 2:.0f}",
-)
-
-# %% [markdown]
-# On two cores, Figure 6 at 500 trajectories takes about {glue:text}`heatmap_minutes` minutes, and
-# everything about {glue:text}`all_minutes`. The model `doorkey` is seed 0 of that figure's `random`
-# row. `doorkey-best` comes from the stage `best`, and `listworld` from `list-world`. They were made
-# with:
+# %% tags=["remove-input"]
+say(f"""
+On two cores, Figure 6 at 500 trajectories takes about {stages.cpu_minutes["sweep-500"] / 2:.0f} minutes, and
+everything about {stages.cpu_minutes.sum() / 2:.0f}. The model `doorkey` is seed 0 of that figure's `random`
+row. `doorkey-best` comes from the stage `best`, and `listworld` from `list-world`. They were made
+with:
+""")
 
 # %%
 stages[["machine", "python", "torch", "numpy"]].drop_duplicates().set_index("machine")
@@ -97,24 +101,24 @@ stages[["machine", "python", "torch", "numpy"]].drop_duplicates().set_index("mac
 #
 # ## Other benchmarks
 #
-# The benchmarks of [training](03_training.ipynb) and [planning](07_planning.ipynb) are in their
+# The benchmarks of training (*The model and a training run*) and planning (*Planning as inference*) are in their
 # chapters.
 #
 # `make bench` also loads a shuffled table with `from_frame` and trains on it, at two sizes. Memory
 # is the peak outside torch, whose share does not depend on the size of the data.
 
 # %%
-results.read("scale", CHECKOUT / "benchmarks" / "results").set_index("steps").round(1)
+results.read("scale", results.BENCHMARKS).set_index("steps").round(1)
 
 # %% [markdown]
 # Memory grows in step with the data, and loading time a little more, since it sorts. Training
 # stores no snippets but cuts each batch as it goes, so an update takes no longer.
 #
-# Last, it times the [playground](../book/playground.md) in Chromium, from a click until the page is
+# Last, it times the *Playground* in Chromium, from a click until the page is
 # laid out again.
 
 # %%
-results.read("playground", CHECKOUT / "benchmarks" / "results").set_index("click").round()
+results.read("playground", results.BENCHMARKS).set_index("click").round()
 
 # %% [markdown]
 # ## Changing a chapter

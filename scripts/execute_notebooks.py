@@ -1,7 +1,9 @@
-"""Execute the chapters with papermill. Run as a script, it rewrites their committed outputs."""
+"""Execute chapters with papermill, and rewrite their committed outputs; or run one differently."""
 
 from __future__ import annotations
 
+import argparse
+import ast
 import base64
 import os
 import sys
@@ -10,6 +12,7 @@ from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import jupytext
 import nbformat
@@ -18,7 +21,8 @@ from traitlets.config import Config
 
 ROOT = Path(__file__).resolve().parent.parent
 NOTEBOOKS = ROOT / "notebooks"
-COVER = "figure-3-best"  # the picture in the README and the introduction
+# The pictures that the README and the front page show.
+EXPORTS = {"figure-3-best": "cover.png", "rollout": "rollout.gif"}
 
 
 def chapters(prefixes: Sequence[str] = ()) -> list[Path]:
@@ -29,30 +33,60 @@ def chapters(prefixes: Sequence[str] = ()) -> list[Path]:
     return [path for path in found if path.name.startswith(tuple(prefixes) or "")]
 
 
-def execute(source: Path, root: Path) -> None:
-    """Run one chapter's ``.py``, and write its ``.ipynb`` under ``root``."""
-    began = time.perf_counter()
+def cells_of(path: Path) -> list[tuple[str, str, list[str]]]:
+    return [(c.cell_type, c.source, c.metadata.get("tags", [])) for c in jupytext.read(path).cells]
+
+
+def check_in_sync(source: Path) -> None:
+    """JupyterLab saves both files of a pair. Another editor may have changed the notebook alone."""
+    executed = source.with_suffix(".ipynb")
+    is_newer = executed.exists() and executed.stat().st_mtime > source.stat().st_mtime + 2
+    if is_newer and cells_of(executed) != cells_of(source):
+        sys.exit(
+            f"{executed.name} has edits that {source.name} lacks. Keep them with "
+            f"`.venv/bin/jupytext --sync {executed}`, or drop them by deleting that file."
+        )
+
+
+def run(source: Path, parameters: dict[str, Any] | None = None) -> nbformat.NotebookNode:
+    notebook = jupytext.read(source)
+    (cell,) = (c for c in notebook.cells if "parameters" in c.metadata.get("tags", []))
+    known = [line.targets[0].id for line in ast.parse(cell.source).body]  # type: ignore[attr-defined]
+    for name in parameters or {}:
+        if name not in known:
+            sys.exit(f"{source.stem} has no parameter {name!r}; it has {', '.join(known)}")
     notebook = papermill.execute_notebook(
-        jupytext.read(source),
+        notebook,
         None,
+        parameters,
         kernel_name="python3",
-        cwd=str(NOTEBOOKS),
         progress_bar=False,
+        shutdown_kernel="immediate",  # a gentle one races with the kernel, which prints an error
         config=Config({"KernelManager": {"transport_encryption": "auto"}}),
     )
     # Without times and random ids, an unchanged chapter gives an unchanged file.
     notebook.metadata = {
+        "jupytext": {"formats": "ipynb,py:percent"},
         "kernelspec": notebook.metadata.kernelspec,
         "language_info": {"name": "python"},
     }
     for number, cell in enumerate(notebook.cells):
-        cell.id = f"cell-{number}"
-        cell.metadata = {"tags": cell.metadata.tags} if cell.metadata.get("tags") else {}
-        for output in cell.get("outputs", []):
-            if output.get("metadata", {}).get("scrapbook", {}).get("name") == COVER:
-                (root / "book" / "cover.png").write_bytes(
-                    base64.b64decode(output.data["image/png"])
-                )
+        tags, cell.id = cell.metadata.get("tags"), f"cell-{number}"
+        cell.metadata = {"tags": tags} if tags else {}
+        if {"remove-input", "hide-input", "hide-cell", "remove-cell"} & set(tags or ()):
+            cell.metadata["jupyter"] = {
+                "source_hidden": True,
+                "outputs_hidden": "hide-cell" in tags,
+            }
+    return notebook
+
+
+def execute(source: Path, root: Path) -> None:
+    """Run one chapter's ``.py``, and write its ``.ipynb`` under ``root``."""
+    began, notebook = time.perf_counter(), run(source)
+    for output in (output for cell in notebook.cells for output in cell.get("outputs", [])):
+        if name := EXPORTS.get(output.get("metadata", {}).get("figure")):
+            (root / "book" / name).write_bytes(base64.b64decode(output.data[f"image/{name[-3:]}"]))
     nbformat.write(notebook, root / "notebooks" / f"{source.stem}.ipynb")
     print(f"{source.stem}: {time.perf_counter() - began:.0f} s", flush=True)
 
@@ -63,5 +97,37 @@ def execute_all(sources: Sequence[Path], root: Path) -> None:
         list(pool.map(partial(execute, root=root), reversed(sources)))  # the late ones are slowest
 
 
+def value_of(text: str) -> Any:
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return text
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("prefixes", nargs="*", help="of the chapters, such as 04 (default: all)")
+    parser.add_argument(
+        "--set", nargs="*", metavar="NAME=VALUE", help="write to _build/runs instead"
+    )
+    args = parser.parse_args(arguments)
+    sources = chapters(args.prefixes)
+    if args.set is None:
+        for source in sources:
+            check_in_sync(source)
+        return execute_all(sources, ROOT)
+    if len(sources) != 1 or not all("=" in each for each in args.set):
+        parser.error('name one chapter and its parameters, as in: make run ONLY=03 SET="steps=100"')
+    parameters = {name: value_of(text) for name, text in (each.split("=", 1) for each in args.set)}
+    notebook, out = (
+        run(sources[0], parameters),
+        ROOT / "_build" / "runs" / f"{sources[0].stem}.ipynb",
+    )
+    del notebook.metadata["jupytext"]
+    out.parent.mkdir(parents=True, exist_ok=True)
+    nbformat.write(notebook, out)
+    return print(f"Wrote {out}")
+
+
 if __name__ == "__main__":
-    execute_all(chapters(sys.argv[1:]), ROOT)
+    main()

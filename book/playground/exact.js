@@ -1,4 +1,4 @@
-// Forward-backward as in flexibit/exact.py, for a deterministic world with whole-number rewards.
+// Forward-backward as in flexibit/chains.py, for a deterministic world with whole-number rewards.
 // It takes the same questions as the network, and gives {evidence, answer}.
 // The answer is null where the evidence has probability zero.
 "use strict";

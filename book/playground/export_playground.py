@@ -12,10 +12,21 @@ from typing import Any
 from sphinx.application import Sphinx
 
 import flexibit as fb
-from flexibit import paper, storage
+from flexibit import paper
+from flexibit.network.encoding import LEVELS
+from flexibit.queries.joint import PARTICLES
 
 MODEL = "doorkey-best"
-FILES = ("playground.css", "network.js", "exact.js", "page.js")
+FILES = (
+    "playground.css",
+    "network.js",
+    "exact.js",
+    "sampler.js",
+    "address.js",
+    "rules.js",
+    "boards.js",
+    "page.js",
+)
 
 
 def question(query: fb.Query, model: fb.Model) -> dict[str, Any]:
@@ -31,7 +42,7 @@ def exported() -> dict[str, Any]:
         name: base64.b64encode(weight.numpy().astype("<f4").tobytes()).decode()
         for name, weight in model.state_dict().items()
     }
-    described = storage.describe(model)
+    described = model.describe()
     marks = {cell: "wall" for cell in layout.cells if cell not in layout.floor}
     marks |= {layout.door: "door", layout.goal: "goal"}
     presets = {kind.capitalize(): query for kind, query in paper.FIGURE_3.items()}
@@ -40,6 +51,8 @@ def exported() -> dict[str, Any]:
         "model": {
             "name": MODEL,
             "description": {k: described[k] for k in ("schema", "encoding", "context", "shape")},
+            "levels": LEVELS.tolist(),
+            "particles": PARTICLES,
             "weights": weights,
         },
         "tables": {

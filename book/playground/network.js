@@ -1,9 +1,10 @@
-// The forward pass of flexibit/model.py, for categorical factors.
-// A question is {tokens: [T][F], null where hidden; returnToGo: a number or null}.
-// An answer is {factor name: [T][labels] probabilities}.
+// The forward pass of flexibit/network/model.py, for categorical factors.
+// A question is {tokens: [T][F], null where hidden; returnToGo: a number or null;
+// and, while sampling, rewards: [T], null where not yet known}.
+// An answer is {factor name: [T][labels] probabilities}, with one more entry, "reward".
 "use strict";
 
-function makeNetwork({ description, weights: encoded }) {
+function makeNetwork({ description, levels, weights: encoded }) {
   const { context: T, shape, schema, encoding } = description;
   const weights = {};
   for (const [name, text] of Object.entries(encoded)) {
@@ -55,25 +56,36 @@ function makeNetwork({ description, weights: encoded }) {
   }
 
   function block(xs, layer) {
-    const own = (name) => weights[`blocks.${layer}.${name}`];
-    const qkv = xs.map((x) => times(own("qkv"), normed(x)));
+    const own = (name) => weights[`backbone.${layer}.${name}`];
+    const qkv = xs.map((x) => times(own("mix.qkv.weight"), normed(x)));
     return xs.map((before, t) => {
-      const x = plus(before, times(own("mix"), attend(qkv, own("by_offset"), t)));
-      const hidden = times(own("up"), normed(x)).map((v) => Math.max(v, 0));
-      return plus(x, times(own("down"), hidden));
+      const x = plus(before, times(own("mix.out.weight"), attend(qkv, own("mix.by_offset"), t)));
+      const hidden = times(own("up.weight"), normed(x)).map((v) => Math.max(v, 0));
+      return plus(x, times(own("down.weight"), hidden));
     });
   }
 
-  return function predict({ tokens, returnToGo }) {
-    const oneHot = (token, f) => schema.factors[f].labels.map((_, i) => Number(i === token));
+  // As in Encoding.features. The inputs after these are all zero for a whole episode with no far goal.
+  function returnFeatures(returnToGo, rewards, t) {
+    if (returnToGo === null) return [];
     const [mean, deviation] = encoding.returns;
-    const given = returnToGo === null ? [0, 0, 0] : [1, (returnToGo - mean) / deviation, 0];
+    const owed = returnToGo - total([0, ...rewards.slice(0, t)]);
+    const scaled = (owed - mean) / deviation;
+    if (rewards[0] === null || rewards[t - 1] === null) return [1, scaled];
+    const steps = [...levels.map((level) => 2 * (scaled - level)), owed / encoding.reward[1] / 4];
+    return [1, scaled, 0, 1, scaled, ...steps.map(Math.tanh)];
+  }
+
+  return function predict({ tokens, returnToGo, rewards = tokens.map(() => null) }) {
+    const oneHot = (token, f) => schema.factors[f].labels.map((_, i) => Number(i === token));
+    const embed = weights["embed.weight"];
     let xs = tokens.map((step, t) => {
-      const features = Float64Array.from([...step.flatMap(oneHot), ...given]);
-      return plus(times(weights.embed, features), weights.position.subarray(t * shape.width));
+      const features = new Float64Array(embed.length / shape.width);
+      features.set([...step.flatMap(oneHot), ...returnFeatures(returnToGo, rewards, t)]);
+      return plus(times(embed, features), weights.position.subarray(t * shape.width));
     });
     for (let layer = 0; layer < shape.layers; layer++) xs = block(xs, layer);
-    const logits = xs.map((x) => plus(times(weights.head, normed(x)), weights.head_bias));
+    const logits = xs.map((x) => plus(times(weights["head.weight"], normed(x)), weights["head.bias"]));
     const answer = {};
     let first = 0;
     schema.factors.forEach(({ name, labels }, f) => {
@@ -84,6 +96,7 @@ function makeNetwork({ description, weights: encoded }) {
       );
       first += labels.length;
     });
+    answer.reward = logits.map((row) => softmax(row.subarray(-encoding.rewards.length)));
     return answer;
   };
 }

@@ -1,90 +1,55 @@
-// The playground's controls and pictures. The numbers come from network.js and exact.js.
+// The playground's state and controls. The address holds the state, and everything follows from it.
 "use strict";
 
 document.addEventListener("DOMContentLoaded", () => {
   const { model, tables, layout, presets } = PLAYGROUND;
   const { factors, returns } = model.description.schema;
   const steps = [...Array(model.description.context).keys()];
-  const network = makeNetwork(model);
-  const exact = makeExact(tables, factors);
-  const predictors = { network, exact: (asked) => exact(asked).answer };
   const [AGENT, KEY, ACTION] = factors.keys();
-  const ARROWS = { right: "→", down: "↓", left: "←", up: "↑" };
+  const [network, exact] = [makeNetwork(model), makeExact(tables, factors)];
+  const [address, rules] = [makeAddress(model.description), makeRules(tables, factors, exact)];
+  const { board, drawPaths } = makeBoards(layout, factors);
+  const requestSample = makeSampler(model);
   const byId = (id) => document.getElementById(`playground-${id}`);
+  const TOOLS = ["goal", "agent", "key"];
+  const LAST = steps.at(-1);
 
-  let question;
-  let viewed = AGENT;
+  let question, answers, tool, now, playing;
   let samples = {};
-  const squares = [];
+  const viewed = () => (tool === "key" ? KEY : AGENT);
 
-  function make(tag, parent, properties = {}) {
-    return parent.appendChild(Object.assign(document.createElement(tag), properties));
+  function remember(how) {
+    const search = address.write(question);
+    if (tool !== TOOLS[0]) search.set("place", tool);
+    history[how](null, "", `${location.pathname}${search.size ? "?" : ""}${search}`);
   }
 
-  const spell = (label) => (Array.isArray(label) ? `(${label.join(", ")})` : `"${label}"`);
-
-  function ask(next) {
-    question = structuredClone(next);
-    samples = {};
-    draw();
+  function restore() {
+    const search = new URLSearchParams(location.search);
+    const found = address.read(search);
+    tool = TOOLS.includes(search.get("place")) ? search.get("place") : TOOLS[0];
+    now = tool === "goal" ? LAST : 0;
+    answer(found ?? address.blank());
+    if (!found) say("This link is damaged, so the board is empty. Click a cell to start.", true);
   }
 
-  // A board is one stop for the Tab key; the arrow keys move about inside it.
-  function board(card, source, t) {
-    const grid = make("div", card, { className: "board", role: "group" });
-    grid.setAttribute("aria-label", `${source}, timestep ${t}`);
-    grid.style.setProperty("--columns", layout.width);
-    const cells = [...factors[AGENT].labels.entries()].sort(([, a], [, b]) => a[1] - b[1]);
-    const buttons = [...cells, ...factors[ACTION].labels.entries()].map(([token, label], place) => {
-      const isCell = Array.isArray(label);
-      const kind = isCell ? (layout.marks[token] ?? "") : "move";
-      const button = make("button", grid, { type: "button", className: kind });
-      Object.assign(button.dataset, { source, t, token, role: isCell ? "cell" : "move" });
-      button.tabIndex = place ? -1 : 0;
-      // Editing these in place is far faster than replacing 800 nodes on every click.
-      const [value, badge] = ["span", "b"].map((tag) => make(tag, button).appendChild(new Text()));
-      squares.push({ button, value, badge, source, t, token, isCell, kind });
-      button.addEventListener("click", () => {
-        const f = isCell ? viewed : ACTION;
-        question.tokens[t][f] = question.tokens[t][f] === token ? null : token;
-        ask(question);
-      });
-      button.addEventListener("focus", () => {
-        for (const other of buttons) other.tabIndex = other === button ? 0 : -1;
-      });
-      button.addEventListener("keydown", (event) => {
-        const { width } = layout;
-        const jump = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -width, ArrowDown: width }[event.key];
-        if (jump === undefined || event.altKey) return;
-        event.preventDefault();
-        event.stopPropagation(); // the book itself turns the page on left and right
-        buttons[place + jump]?.focus();
-      });
-      return button;
-    });
+  function ask(next, latest) {
+    answer(structuredClone(next), latest);
+    remember("pushState");
   }
 
-  function drawSquare({ button, value, badge, source, t, token, isCell, kind }, answers) {
-    const f = isCell ? viewed : ACTION;
-    const { name, labels } = factors[f];
-    const p = answers[source]?.[name][t][token] ?? null;
-    const percent = p === null ? "" : Math.round(100 * p);
-    const pinned = (g) => question.tokens[t][g] === token;
-    button.dataset.p = p ?? "";
-    button.style.backgroundColor = percent
-      ? `color-mix(in srgb, var(--full) ${percent}%, var(--empty))`
-      : "";
-    button.classList.toggle("strong", p > 0.7);
-    button.classList.toggle("sampled", samples[source]?.[t][f] === token);
-    button.setAttribute("aria-pressed", pinned(f));
-    const place = isCell && kind ? `, the ${kind}` : "";
-    const chance = p === null ? "no answer" : `${percent}%`;
-    button.title = `${name} ${spell(labels[token])}${place}: ${chance}`;
-    button.setAttribute("aria-label", button.title);
-    value.data = isCell && pinned(f) ? "" : percent || "";
-    badge.data = isCell
-      ? (pinned(AGENT) ? "A" : "") + (pinned(KEY) ? "K" : "")
-      : ARROWS[labels[token]];
+  function pin(t, f, token) {
+    const next = structuredClone(question);
+    const step = next.tokens[t];
+    const value = step[f] === token ? null : token;
+    if (f === AGENT && step[KEY] !== null && step[KEY] === step[AGENT]) step[KEY] = value; // it is held
+    step[f] = value;
+    ask(next, { t, f });
+  }
+
+  function say(text, isProblem) {
+    byId("status").textContent = text;
+    byId("status").classList.toggle("impossible", isProblem);
   }
 
   function meanDivergence({ network: belief, exact: truth }) {
@@ -98,79 +63,112 @@ document.addEventListener("DOMContentLoaded", () => {
     return each.reduce((a, b) => a + b, 0) / Math.max(each.length, 1);
   }
 
-  function python() {
-    const parts = factors.flatMap(({ name, labels }, f) => {
-      const pins = steps.filter((t) => question.tokens[t][f] !== null);
-      const listed = pins.map((t) => `${t}: ${spell(labels[question.tokens[t][f]])}`);
-      return pins.length ? [`${name}={${listed.join(", ")}}`] : [];
-    });
-    if (question.returnToGo !== null) parts.push(`return_to_go=${question.returnToGo}`);
-    const inside = parts.length ? `\n${parts.map((part) => `    ${part},\n`).join("")}` : "";
-    return `query = fb.Query(${inside})\nfb.marginals(fb.load("${model.name}"), query)`;
-  }
-
-  function draw() {
-    const { evidence, answer } = exact(question);
-    const answers = { network: network(question), exact: answer };
-    for (const square of squares) drawSquare(square, answers);
+  function answer(next, latest) {
+    question = next;
+    const { evidence, answer: truth } = exact(question);
+    answers = { network: network(question), exact: truth };
     const odds = Math.round(1 / evidence).toLocaleString("en");
     const rarity = evidence > 0.01 ? `${Math.round(100 * evidence)}% of` : `1 in ${odds}`;
-    byId("status").textContent = answer
-      ? `${rarity} episodes fit these pins. The network is ` +
-        `${meanDivergence(answers).toFixed(3)} nats from exact, per hidden token.`
-      : "These pins are impossible: no episode fits them, so there is no exact answer. " +
-        "The network cannot tell, and answers anyway.";
-    byId("status").classList.toggle("impossible", !answer);
-    byId("sample").disabled = !answer;
+    if (!truth) say(`${rules.conflict(question, latest)} The network cannot tell.`, true);
+    else if (!address.write(question).size) say("Click a cell to say where the agent should end up.", false);
+    else {
+      const gap = meanDivergence(answers).toFixed(3);
+      say(`${rarity} episodes fit these pins. The network is ${gap} nats from exact, per hidden token.`, false);
+    }
     byId("return").value = question.returnToGo ?? "";
-    byId("python").textContent = python();
-    byId("drawn").replaceChildren();
-    for (const [source, tokens] of Object.entries(samples)) {
-      const path = tokens.map((step) => ARROWS[factors[ACTION].labels[step[ACTION]]]).join(" ");
-      const fine = exact({ ...question, tokens }).evidence > 0;
-      const verdict = fine ? "obeys the rules and the pins" : "breaks a rule or misses the return";
-      const start = spell(factors[AGENT].labels[tokens[0][AGENT]]);
-      make("div", byId("drawn"), { textContent: `${source}: from ${start} ${path} ${verdict}.` });
-    }
+    byId("python").textContent = address.python(question, model.name);
+    byId("sample").disabled = byId("play").disabled = !truth;
+    resample();
+    drawSmall();
   }
 
-  // One token at a time, each given all those before it, as in fb.sample.
-  function sample(predict) {
-    const known = structuredClone(question);
-    for (const t of steps) {
-      factors.forEach(({ name }, f) => {
-        if (known.tokens[t][f] !== null) return;
-        const belief = predict(known)[name][t];
-        let left = Math.random();
-        const token = belief.findIndex((p) => (left -= p) < 0);
-        known.tokens[t][f] = token < 0 ? belief.indexOf(Math.max(...belief)) : token;
-      });
-    }
-    return known.tokens;
+  function resample() {
+    clearInterval(playing);
+    samples = {};
+    const judged = (tokens) => ({ tokens, breach: rules.breach(tokens, question.returnToGo) });
+    requestSample(answers.exact && question, (tokens) => {
+      const truth = sampleTrajectory((asked) => exact(asked).answer, model.description, question, 1);
+      samples = { network: judged(tokens), exact: judged(truth) };
+      play();
+    });
+    drawLarge();
   }
 
-  for (const t of steps) {
+  // The paths play on their own clock, so that the timestep being edited stays where it is.
+  function play() {
+    let t = matchMedia("(prefers-reduced-motion: reduce)").matches ? LAST : 0;
+    clearInterval(playing);
+    drawLarge(t);
+    playing = setInterval(() => (t < LAST ? drawLarge(++t) : clearInterval(playing)), 280);
+  }
+
+  const letters = (t, token) =>
+    [AGENT, KEY].filter((f) => question.tokens[t][f] === token).map((f) => "AK"[f]).join("");
+
+  function drawLarge(upTo = LAST) {
+    const pinsAt = (token) => steps.filter((t) => letters(t, token)).map((t) => letters(t, token) + t);
+    large(question, answers, viewed(), now, (token) => pinsAt(token).join(" "));
+    drawPaths(byId("paths"), samples, upTo);
+    timeline.forEach((button, t) => {
+      button.setAttribute("aria-pressed", t === now);
+      button.classList.toggle("pinned", question.tokens[t].some((token) => token !== null));
+      button.classList.toggle("reached", Boolean(samples.exact) && t <= upTo);
+    });
+    tools.forEach((button, i) => button.setAttribute("aria-pressed", TOOLS[i] === tool));
+    byId("numbers").textContent = `The numbers are the chance, in percent, that the ${factors[viewed()].name} is there at t = ${now}.`;
+    const lines = Object.entries(samples).map(
+      ([source, { breach }]) => `The ${source} path ${breach?.words ?? "obeys the rules and the pins"}.`,
+    );
+    const text = lines.join(" ") || (answers.exact ? "Drawing the paths…" : "");
+    if (byId("drawn").textContent !== text) byId("drawn").textContent = text;
+  }
+
+  function drawSmall() {
+    for (const { t, draw } of small) draw(question, answers, viewed(), t, (token) => letters(t, token));
+  }
+
+  function choose(nextTool, t) {
+    [tool, now] = [nextTool, t];
+    clearInterval(playing);
+    remember("replaceState");
+    drawLarge();
+    drawSmall();
+  }
+
+  const button = (parent, textContent, onclick) =>
+    make("button", byId(parent), { type: "button", textContent, onclick });
+  const large = board(byId("board"), ["network", "exact"], false, (token) => pin(now, viewed(), token));
+  const timeline = steps.map((t) =>
+    button("timeline", t, () => {
+      choose(tool === "goal" && t < LAST ? "agent" : tool, t);
+      drawLarge(t);
+    }),
+  );
+  rove(timeline, steps.length);
+  const tools = TOOLS.map((name) =>
+    button("tools", name, () => choose(name, name === "goal" ? LAST : tool === "goal" ? 0 : now)),
+  );
+  const small = steps.flatMap((t) => {
     const card = make("div", byId("steps"), { className: "step" });
     make("div", card, { className: "when", textContent: `t = ${t}` });
-    for (const source of Object.keys(predictors)) {
+    return ["network", "exact"].map((source) => {
       make("div", card, { className: "source", textContent: source });
-      board(card, source, t);
-    }
-  }
-  for (const [name, preset] of Object.entries(presets)) {
-    make("button", byId("presets"), { type: "button", textContent: name, onclick: () => ask(preset) });
-  }
+      const grid = make("div", card, { role: "group", ariaLabel: `${source}, timestep ${t}` });
+      return { t, draw: board(grid, [source], true, (token, isCell) => pin(t, isCell ? viewed() : ACTION, token)) };
+    });
+  });
+  for (const [name, preset] of Object.entries(presets)) button("presets", name, () => ask(preset));
   for (const value of returns) make("option", byId("return"), { value, textContent: value });
   byId("return").addEventListener("change", ({ target: { value } }) => {
-    ask({ ...question, returnToGo: value === "" ? null : Number(value) });
+    ask({ ...question, returnToGo: value === "" ? null : Number(value) }, {});
   });
-  byId("viewed").addEventListener("change", ({ target: { value } }) => {
-    viewed = Number(value);
-    draw();
+  byId("sample").addEventListener("click", resample);
+  byId("play").addEventListener("click", play);
+  byId("copy").addEventListener("click", () => {
+    getSelection().selectAllChildren(byId("python"));
+    navigator.clipboard?.writeText(byId("python").textContent).catch(() => {}); // else it stays selected
   });
-  byId("sample").addEventListener("click", () => {
-    samples = { network: sample(predictors.network), exact: sample(predictors.exact) };
-    draw();
-  });
-  ask(presets["Figure 5"]);
+  addEventListener("popstate", restore);
+  addEventListener("pageshow", ({ persisted }) => persisted && restore());
+  restore();
 });

@@ -70,7 +70,9 @@ def _dates(column: pd.Series, every: Any) -> Clock:
 
             def later(rows: np.ndarray, ticks: np.ndarray) -> Any:
                 pairs = zip(times[rows], ticks.astype(int).tolist(), strict=True)
-                moved = pd.DatetimeIndex([t + pd.DateOffset(months=n) for t, n in pairs], tz=times.tz)
+                moved = pd.DatetimeIndex(
+                    [t + pd.DateOffset(months=n) for t, n in pairs], tz=times.tz
+                )
                 return moved + pd.offsets.MonthEnd(0) if known.is_month_end.all() else moved
 
             return Clock(months, per_step and per_step * offset.n, later)

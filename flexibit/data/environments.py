@@ -64,7 +64,9 @@ def _tokens(factors: tuple[Factor, ...], values: np.ndarray) -> np.ndarray:
     """``[N, factors]``, from a space's own numbers. A Discrete space may start at any."""
     tokens = values - [factor.labels[0] if factor.labels else 0 for factor in factors]
     sizes = np.array([len(factor.labels or ()) for factor in factors])
-    fine = np.isfinite(tokens) & ((sizes == 0) | (tokens >= 0) & (tokens < sizes) & (tokens % 1 == 0))
+    fine = np.isfinite(tokens) & (
+        (sizes == 0) | (tokens >= 0) & (tokens < sizes) & (tokens % 1 == 0)
+    )
     if (cell := first(~fine)) is not None:
         name = factors[cell % len(factors)].name
         raise ValueError(f"{name!r} is {values.flat[cell]:g}, which is outside its space")
@@ -127,7 +129,12 @@ def read_minari(dataset: Any) -> dict[str, Any]:
         for each in dataset.iterate_episodes():
             seen = spaces.flatten(dataset.observation_space, each.observations)
             states = _tokens(translator.schema.states, seen)
-            yield states, translator.action_tokens(each.actions), each.rewards, each.terminations[-1]
+            yield (
+                states,
+                translator.action_tokens(each.actions),
+                each.rewards,
+                each.terminations[-1],
+            )
 
     return _assemble(translator.schema, episodes())
 

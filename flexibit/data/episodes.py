@@ -188,7 +188,9 @@ class Episodes:
                 old = self.tokens[:, column := self.schema.index(factor.name)]
                 if strict and (row := first(np.isnan(new) & ~np.isnan(old))) is not None:
                     factor.token(self.schema.factors[column].label(old[row]))  # names the label
-        ended = self.terminated | ~self.truncated & schema.ends & (self.lengths < (schema.longest or 0))
+        ended = self.terminated | ~self.truncated & schema.ends & (
+            self.lengths < (schema.longest or 0)
+        )
         own = replace(schema, rewards=self.schema.rewards and schema.rewards)
         return replace(self, schema=own, tokens=tokens, terminated=ended, truncated=~ended)
 

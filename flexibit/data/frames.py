@@ -65,7 +65,9 @@ def read(
         if (row := first(wrong)) is not None:
             value, step = (as_label(table[c].iloc[row]) for c in (name, roles.time))
             where = f"episode {ids[np.searchsorted(last_rows, row)]!r}, step {step}"
-            raise ValueError(f"Column {name!r} {problem.format(value)} in {where}. {remedy}".strip())
+            raise ValueError(
+                f"Column {name!r} {problem.format(value)} in {where}. {remedy}".strip()
+            )
 
     def numbers(name: str) -> np.ndarray:
         values = labels.numbers(table[name])
@@ -80,7 +82,9 @@ def read(
     factors, columns = [], []
     for name, role in roles.factors:
         if not gaps:
-            refuse(name, table[name].isna() & (acts | (role == "state")), "is missing a value", BLANK)
+            refuse(
+                name, table[name].isna() & (acts | (role == "state")), "is missing a value", BLANK
+            )
         if table[name].isna().all():
             raise ValueError(f"Column {name!r} is empty: leave it out")
         if name in roles.continuous:

@@ -58,6 +58,8 @@ def tokens(observation: dict[str, Any], ask: Callable[[str], Any]) -> np.ndarray
     cell = (x - 1) * (ask("height") - 2) + y - 1
     carrying = CARRIED.index(f"{held.color} {held.type}") if held else 0
     phrases = [*PHRASE.findall(observation["mission"]), *[[""] * len(WORDS)] * PHRASES][:PHRASES]
-    words = [known.index(w) for each in phrases for known, w in zip(WORDS.values(), each, strict=True)]
+    words = [
+        known.index(w) for each in phrases for known, w in zip(WORDS.values(), each, strict=True)
+    ]
     view = _TOKENS[tuple(observation["image"].reshape(-1, 3).T)]
     return np.array([cell, observation["direction"], carrying, *words, *view], float)

@@ -28,7 +28,7 @@ class Mask:
         accounts: boolean, broadcasting to ``[B]``: with the return, also show the rewards between
             shown states. Without it, predict the rewards.
         show_end: boolean ``[B]``, which :func:`draw` works out: show where the episode stops.
-        show_rewards: boolean ``[B, T]``, which it works out too: the rewards that are shown.
+        show_rewards: boolean, broadcasting to ``[B, T]``: those rewards, and any others to show.
     """
 
     shown: np.ndarray

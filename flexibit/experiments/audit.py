@@ -11,7 +11,9 @@ from .runner import Batch
 from .tuning import Read
 
 # Spliced episodes are too many to memorise, so this trades regularisation for depth and time.
-BEST = Recipe(steps=12_000, rate=0.012, decay=0.03, anneal=True, shape=Shape(layers=4), smooth_splices=True)
+BEST = Recipe(
+    steps=12_000, rate=0.012, decay=0.03, anneal=True, shape=Shape(layers=4), smooth_splices=True
+)
 # The comparisons are many, so each gets as many steps as the default recipe takes.
 SHORT = replace(BEST, steps=Recipe.steps)
 SIZES = (50, 150, 500, 1500, 5000)
@@ -39,7 +41,10 @@ def ablations(read: Read) -> Batch:
         "no smoothing": replace(full, recipe=replace(SHORT, smooth_splices=False)),
         "2 layers, not 4": replace(full, recipe=replace(SHORT, shape=Shape())),
         "no annealing": replace(full, recipe=replace(SHORT, anneal=False)),
-        **{f"no {name} masks": replace(full, scheme=f"mixed, no {name}") for name in ("partial", "story")},
+        **{
+            f"no {name} masks": replace(full, scheme=f"mixed, no {name}")
+            for name in ("partial", "story")
+        },
         "random masks only": replace(full, scheme="random"),
         "fixed rate of 50% only": replace(full, scheme="fixed 50%"),
         "fixed rate of 15% only": replace(full, scheme="fixed 15%"),
@@ -53,12 +58,19 @@ def backbones(read: Read) -> Batch:
     shapes = {name: Shape(backbone=name) for name in BACKBONES}
     for name, shape in (shapes | {"gru, 1 layer": Shape(layers=1, backbone="gru")}).items():
         for seed in range(3):
-            yield {"backbone": name, "seed": seed}, DoorKeyTrial(scheme="random", recipe=Recipe(shape=shape), seed=seed)
+            yield (
+                {"backbone": name, "seed": seed},
+                DoorKeyTrial(scheme="random", recipe=Recipe(shape=shape), seed=seed),
+            )
 
 
 def data_size(read: Read) -> Batch:
     for size in SIZES:
-        runs = {"plain": DoorKeyTrial(scheme="random"), "best": _short(), "counted": DoorKeyTrial(scheme="counted")}
+        runs = {
+            "plain": DoorKeyTrial(scheme="random"),
+            "best": _short(),
+            "counted": DoorKeyTrial(scheme="counted"),
+        }
         for name, run in runs.items():
             yield {"model": name, "trajectories": size}, replace(run, trajectories=size)
 

@@ -111,12 +111,19 @@ def regimes(
 
     def trial(regime: str, trained_on: str, **changes: Any) -> tuple[dict[str, Any], Trial]:
         job = replace(base, recipe=recipe_for(regime, trained_on), **changes)
-        return {"regime": regime, "trained_on": trained_on, "seed": job.seed, "rate": job.recipe.rate}, job
+        return {
+            "regime": regime,
+            "trained_on": trained_on,
+            "seed": job.seed,
+            "rate": job.recipe.rate,
+        }, job
 
     for mixture in mixtures:
         labels, parent = trial(mixture, "mixture", scheme=mixture, keep=True)
         yield labels, parent
-        yield from (trial(f"{mixture}+finetune", task, scheme=task, parent=parent) for task in tasks)
+        yield from (
+            trial(f"{mixture}+finetune", task, scheme=task, parent=parent) for task in tasks
+        )
     yield from (trial("specialist", task, scheme=task) for task in tasks if specialists)
 
 
@@ -139,7 +146,9 @@ class Material:
     @cached_property
     def digest(self) -> str:
         """Of the episodes, the tasks, and what the truth says of a few of them."""
-        found = hashlib.sha256(repr([self.context, [(t, self.draws[t]) for t in self.tasks]]).encode())
+        found = hashlib.sha256(
+            repr([self.context, [(t, self.draws[t]) for t in self.tasks]]).encode()
+        )
         for each in self.data, self.test:
             found.update(repr(each.schema).encode())
             for array in each.tokens, each.rewards, each.lengths, each.terminated, each.truncated:
@@ -149,7 +158,9 @@ class Material:
         return found.hexdigest()
 
     def exams(self, size: int) -> Test:
-        drawn = {t: Exam.draw(self.test, self.schemes[t], self.context, size, 0) for t in self.tasks}
+        drawn = {
+            t: Exam.draw(self.test, self.schemes[t], self.context, size, 0) for t in self.tasks
+        }
         return {t: (exam, self.truth and exam.answers(self.truth)) for t, exam in drawn.items()}
 
 
@@ -158,7 +169,10 @@ class OwnTrial(Trial):
     material: Material = field(repr=False)
 
     def describe(self) -> dict[str, Any]:
-        plain = Trial(**{name: value for name, value in vars(self).items() if name != "material"} | {"parent": None})
+        plain = Trial(
+            **{name: value for name, value in vars(self).items() if name != "material"}
+            | {"parent": None}
+        )
         facts = {"data": self.material.digest, "draws": self.material.draws[self.scheme]}
         return plain.describe() | facts | {"parent": self.parent and self.parent.key}
 
@@ -216,31 +230,62 @@ def sweep(
     Returns:
         A row for each model and task, ready for ``paper.figure6`` and ``verdicts.verdicts``.
     """
+    batch = list(
+        trials(data, seeds, schemes, tasks, backbones, truth, test, context, recipe, snippets)
+    )
+    where: dict[str, Any] = {"workers": workers, "scheduler": scheduler, "device": device}
+    done = run_all(
+        [job for _, job in batch], Path(runs), label="sweep" if progress else None, **where
+    )
+    return pd.DataFrame(table_of(batch, done))
+
+
+def trials(
+    data: Trajectories,
+    seeds: int | Iterable[int] = 3,
+    schemes: Tasks = ("all", "random"),
+    tasks: Tasks = None,
+    backbones: str | Sequence[str] | None = None,
+    truth: Predictor | None = None,
+    test: Trajectories | None = None,
+    context: int | None = None,
+    recipe: Recipe = Recipe(),
+    snippets: int = 2000,
+) -> Batch:
+    """The jobs of a :func:`sweep`."""
     if test is None:
         data, test = data.split(max(0.2, 1 / len(data)))
     test = test.conform(data.observed_schema())
     if truth is not None:
         data, test = data.conform(truth.schema), test.conform(truth.schema)
     mixtures, scored = by_name(schemes, data.schema), by_name(tasks, data.schema)
-    if clash := (mixtures.keys() & {*scored, "specialist"}) | ({*mixtures, *scored} & {"counted", "mixture"}):
+    if clash := (mixtures.keys() & {*scored, "specialist"}) | (
+        {*mixtures, *scored} & {"counted", "mixture"}
+    ):
         raise ValueError(f"{clash.pop()!r} names two things; pass {{name: scheme}} to rename one")
-    context = whole("context", min(DEFAULT_CONTEXT, data.lengths.max()) if context is None else context)
+    context = whole(
+        "context", min(DEFAULT_CONTEXT, data.lengths.max()) if context is None else context
+    )
     material = Material(data, test, truth, mixtures | scored, list(scored), context)
     listed = [backbones] if isinstance(backbones, str) else backbones or [recipe.shape.backbone]
-    batch = []
     for seed in seeds if isinstance(seeds, Iterable) else range(whole("seeds", seeds)):
         for place, backbone in enumerate(listed):
             fresh = replace(recipe, shape=replace(recipe.shape, backbone=backbone))
             rate = recipe.rate * FINE_TUNING.rate / Recipe.rate
             tuned = replace(fresh, steps=max(recipe.steps // 3, 1), rate=round(rate, 9))
-            base = OwnTrial(material=material, scheme="", seed=whole("seed", seed, 0), test=whole("snippets", snippets, 2))
+            base = OwnTrial(
+                material=material,
+                scheme="",
+                seed=whole("seed", seed, 0),
+                test=whole("snippets", snippets, 2),
+            )
 
             def recipe_for(regime: str, _: str, choices: Any = (fresh, tuned)) -> Recipe:
                 return choices[regime.endswith("+finetune")]
 
             for labels, job in regimes(base, mixtures, material.tasks, recipe_for):
                 regime = labels["regime"] + f", {backbone}" * (place > 0)
-                batch.append(({"trajectories": len(data), **labels, "regime": regime, "backbone": backbone}, job))
-    where: dict[str, Any] = {"workers": workers, "scheduler": scheduler, "device": device}
-    done = run_all([job for _, job in batch], Path(runs), label="sweep" if progress else None, **where)
-    return pd.DataFrame(table_of(batch, done))
+                yield (
+                    {"trajectories": len(data), **labels, "regime": regime, "backbone": backbone},
+                    job,
+                )

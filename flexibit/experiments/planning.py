@@ -104,13 +104,20 @@ class Proposer(Job):
     def run(self, parent: Model | None, device: str = "cpu") -> tuple[Rows, Model]:
         world, began = ListWorld(), time.thread_time()
         data = random_plans(world, self.draws, held_out=set(held_out()), seed=self.seed)
-        model = train(data, "goal", recipe=self.recipe, seed=self.seed, device=device, progress=False)
+        model = train(
+            data, "goal", recipe=self.recipe, seed=self.seed, device=device, progress=False
+        )
         if model.about["interrupted"]:
             raise KeyboardInterrupt
         rows, training_s = [], time.thread_time() - began
         for length in range(1, model.context):
             for seed, target in enumerate(held_out() if length == 4 else targets(length, 12)):
-                options = {"samples": self.proposals, "proposal": model, "check": False, "seed": seed}
+                options = {
+                    "samples": self.proposals,
+                    "proposal": model,
+                    "check": False,
+                    "seed": seed,
+                }
                 found, seconds = _timed(plan, world, target, "importance", **options)
                 facts = found.diagnostics if found else {}
                 rows.append(
@@ -153,15 +160,26 @@ class GoalQuery(Job):
         """``[9, 4]``: the distribution of each action that leads to the goal."""
         if model is None:
             board = TableWorld(world, START)
-            found = plan(board, GOAL, self.method, weight=self.weight, samples=budget, check=False, seed=seed)
+            found = plan(
+                board, GOAL, self.method, weight=self.weight, samples=budget, check=False, seed=seed
+            )
             index = {move: i for i, move in enumerate(MOVES)}
             plans = np.array([[index[move] for move in each] for each in found.probabilities])
             return np.average(np.eye(4)[plans], 0, list(found.probabilities.values()))
         if self.method == "one pass":
             return marginals(model, GOAL_QUERY)["action"][:-1]
         if self.method == "corrected":
-            particles = round(budget**0.5 / 2)  # more samples cut the noise, more particles the bias
-            episodes = sample(model, GOAL_QUERY, n=budget // particles, particles=particles, correct_with=world, seed=seed)
+            particles = round(
+                budget**0.5 / 2
+            )  # more samples cut the noise, more particles the bias
+            episodes = sample(
+                model,
+                GOAL_QUERY,
+                n=budget // particles,
+                particles=particles,
+                correct_with=world,
+                seed=seed,
+            )
         else:
             episodes = rollout(model, world, GOAL_QUERY, n=budget, greedy=False, seed=seed)
         hits = episodes["action"][episodes.met, :-1]
@@ -183,5 +201,10 @@ def goal_query(read: Read) -> Batch:
         for method, each in ("one pass", (1,)), ("rollouts", (10, 30, 100, 300, 1000)):
             job = GoalQuery(parent=parent, method=method, budgets=each)
             yield {"name": name, "method": method}, job
-    job = GoalQuery(parent=best_trial(), method="corrected", budgets=(30, 100, 300, 1000, 3000, 10_000, 30_000), seeds=5)
+    job = GoalQuery(
+        parent=best_trial(),
+        method="corrected",
+        budgets=(30, 100, 300, 1000, 3000, 10_000, 30_000),
+        seeds=5,
+    )
     yield {"name": "doorkey-best, corrected", "method": "corrected"}, job

@@ -42,7 +42,11 @@ def _local(workers: int) -> Iterator[Submit]:
     made, closing = [], threading.Event()
 
     def fresh() -> loky.ProcessPoolExecutor:
-        options = {"initializer": _follow, "initargs": (os.getpid(),), "env": {"OMP_NUM_THREADS": "1"}}
+        options = {
+            "initializer": _follow,
+            "initargs": (os.getpid(),),
+            "env": {"OMP_NUM_THREADS": "1"},
+        }
         made.append(pool := loky.ProcessPoolExecutor(1, **options))
         return pool
 

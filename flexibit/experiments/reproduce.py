@@ -27,6 +27,7 @@ STAGES: dict[str, Callable[[Read], Batch]] = {
     "overcooked": kitchen.rivals,
     "overcooked-sweep": kitchen.regimes,
     "maze": maze.table,
+    "maze-paths": maze.paths,
     "maze-ingredients": maze.ingredients,
     "list-world": planning.list_world,
     "scaling": planning.scaling,
@@ -64,10 +65,19 @@ def reproduce(
     failed = []
     for name in stages or STAGES:
         is_quick = quick and name == "sweep-500"
-        batch = list(tuning.heatmap(read, 500, seeds=tuning.QUICK_SEEDS) if is_quick else STAGES[name](read))
+        batch = list(
+            tuning.heatmap(read, 500, seeds=tuning.QUICK_SEEDS) if is_quick else STAGES[name](read)
+        )
         jobs = {job.key: job for _, job in batch}
         try:
-            done = runner.run_all([*jobs.values()], runs, workers=workers, scheduler=scheduler, device=device, label=name)
+            done = runner.run_all(
+                [*jobs.values()],
+                runs,
+                workers=workers,
+                scheduler=scheduler,
+                device=device,
+                label=name,
+            )
         except RuntimeError as error:
             failed.append(f"{name}: {error}")
             continue
@@ -79,12 +89,17 @@ def reproduce(
             name,
             pd.DataFrame(runner.table_of(batch, done)),
             out,
-            command=f"flexibit reproduce {name}" + " --quick" * is_quick + f" --device {device}" * (device != "cpu"),
+            command=f"flexibit reproduce {name}"
+            + " --quick" * is_quick
+            + f" --device {device}" * (device != "cpu"),
             recipe_version=runner.RECIPE_VERSION,
             draws=draws_of(jobs.values()),
             runs=len(jobs),
             cpu_minutes=round(sum(done[key].seconds for key in jobs) / 60, 1),
-            **{fact: "; ".join(sorted(set(each.fillna("not recorded")))) for fact, each in makers.items()},
+            **{
+                fact: "; ".join(sorted(set(each.fillna("not recorded"))))
+                for fact, each in makers.items()
+            },
         )
     if failed:
         raise RuntimeError("\n".join(failed))

@@ -20,7 +20,13 @@ BENCHMARKS = SHIPPED / "benchmarks"
 def write(name: str, table: pd.DataFrame, folder: Path, **facts: Any) -> None:
     """The machine is this one, unless the facts name that of the workers."""
     folder.mkdir(parents=True, exist_ok=True)
-    about = {"format": FORMAT, "date": date.today().isoformat(), **this_machine(), **facts, "rows": len(table)}
+    about = {
+        "format": FORMAT,
+        "date": date.today().isoformat(),
+        **this_machine(),
+        **facts,
+        "rows": len(table),
+    }
     text = table.to_csv(index=False, float_format="%.5g", lineterminator="\n")
     write_whole(folder / f"{name}.csv", text.encode())
     write_whole(folder / f"{name}.json", (json.dumps(about, indent=2) + "\n").encode())
@@ -61,7 +67,9 @@ def read(name: str, folder: str | Path = SHIPPED) -> pd.DataFrame:
     is_whole = len(table) >= about.get("rows", 0) and content.endswith(b"\n")
     if "runs" in about and "key" in table:
         sizes = table.groupby("key").size()
-        is_whole &= len(sizes) >= about["runs"] and ("task" not in table or sizes.nunique() == 1 or "rows" in about)
+        is_whole &= len(sizes) >= about["runs"] and (
+            "task" not in table or sizes.nunique() == 1 or "rows" in about
+        )
     if not is_whole:
         raise ValueError(f"{path} has been cut short. Remake it with: {about.get('command')}")
     return table

@@ -101,7 +101,9 @@ def execute(job: Job, expected: tuple[str, str, str], parent: Result | None, dev
     began, start = time.thread_time(), parent and parent.model()
     rows, model = job.run(start.to(checked_device(device)) if start else None, device)
     weights = base64.b64encode(model.to_bytes()).decode() if model else None
-    return Result(rows, time.thread_time() - began, weights, FORMAT, job.draws, this_machine(device))
+    return Result(
+        rows, time.thread_time() - began, weights, FORMAT, job.draws, this_machine(device)
+    )
 
 
 def kept(job: Job, folder: Path) -> Result | None:
@@ -132,12 +134,16 @@ def run_all(
     folder.mkdir(parents=True, exist_ok=True)
     family = {each.key: each for job in jobs for each in (job.parent, job) if each is not None}
     done = {key: result for key, job in family.items() if (result := kept(job, folder))}
-    waiting = {key: (job, job.parent and job.parent.key) for key, job in family.items() if key not in done}
+    waiting = {
+        key: (job, job.parent and job.parent.key) for key, job in family.items() if key not in done
+    }
     if not waiting:
         return done
     failures: list[tuple[Job, BaseException]] = []
     running: dict[Future[Result], Job] = {}
-    bar = tqdm(desc=label, total=len(family), initial=len(done), unit="run", smoothing=0, disable=not label)
+    bar = tqdm(
+        desc=label, total=len(family), initial=len(done), unit="run", smoothing=0, disable=not label
+    )
     with bar, pool_of(workers, scheduler) as submit:
         while True:
             for key, (job, parent) in list(waiting.items()):
@@ -149,8 +155,13 @@ def run_all(
                 break
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 job = running.pop(future)
-                if isinstance(error := CancelledError() if future.cancelled() else future.exception(), CancelledError):
-                    failures.insert(0, (job, ConnectionError(f"The scheduler at {scheduler} has gone away")))
+                if isinstance(
+                    error := CancelledError() if future.cancelled() else future.exception(),
+                    CancelledError,
+                ):
+                    failures.insert(
+                        0, (job, ConnectionError(f"The scheduler at {scheduler} has gone away"))
+                    )
                     waiting.clear()
                 elif error:
                     failures.append((job, error))

@@ -20,7 +20,10 @@ Read = Callable[[str], pd.DataFrame]
 
 SEEDS = {500: 18, 50: 3, 1000: 3}
 QUICK_SEEDS = 6
-RATES = {500: (0.005, 0.015, 0.045, 0.135), 50: (0.0002, 0.00057, 0.0017, 0.005, 0.015, 0.045, 0.135)}
+RATES = {
+    500: (0.005, 0.015, 0.045, 0.135),
+    50: (0.0002, 0.00057, 0.0017, 0.005, 0.015, 0.045, 0.135),
+}
 FINE_RATES = (0.00006, 0.00025, 0.001, 0.004, 0.016, 0.064)
 TUNING_SEEDS = (100, 101)  # no run of the sweep has these, and tuning never sees the test set
 TUNED_ON = {50: 50, 500: 500, 1000: 500}
@@ -49,7 +52,9 @@ def tuning(read: Read) -> Batch:
     """Every scheme tries the same learning rates."""
     for size, scheme, seed in product(RATES, SCHEMES, TUNING_SEEDS):
         for rate in RATES[size]:
-            yield _labelled("specialist" if scheme in TASKS else scheme, _trial(scheme, size, rate, seed))
+            yield _labelled(
+                "specialist" if scheme in TASKS else scheme, _trial(scheme, size, rate, seed)
+            )
 
 
 def fine_tuning(read: Read) -> Batch:
@@ -78,4 +83,7 @@ def heatmap(read: Read, size: int, released: bool = False, seeds: int | None = N
         base = DoorKeyTrial(scheme="", trajectories=size, seed=seed, released=released, test=test)
         for labels, job in regimes(base, mixtures, list(TASKS), recipe_for, not released):
             is_shipped = (labels["regime"], size, seed, released) == ("random", 500, 0, False)
-            yield {"trajectories": size, **labels} | ({"ship": "doorkey"} if is_shipped else {}), job
+            yield (
+                {"trajectories": size, **labels} | ({"ship": "doorkey"} if is_shipped else {}),
+                job,
+            )

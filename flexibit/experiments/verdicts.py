@@ -44,7 +44,11 @@ def _in_order(names: pd.Series, usual: list[str]) -> list[str]:
 
 def figure6(sweep: pd.DataFrame, value: str) -> pd.DataFrame:
     """The heatmap's cells, averaged over seeds. A fine-tuned row is one model for each column."""
-    rows = sweep[(sweep.regime == "specialist") | (sweep.trained_on == "mixture") | (sweep.trained_on == sweep.task)]
+    rows = sweep[
+        (sweep.regime == "specialist")
+        | (sweep.trained_on == "mixture")
+        | (sweep.trained_on == sweep.task)
+    ]
     is_specialist, tasks = rows.regime == "specialist", _in_order(rows.task, list(TASKS))
     names = rows.regime.where(~is_specialist, rows.trained_on)
     order = _in_order(names, [*tasks, "all", "random", "all+finetune", "random+finetune"])
@@ -89,7 +93,10 @@ def _judge(low: np.ndarray, high: np.ndarray, need: Need) -> np.ndarray:
     if isinstance(need, int):
         tasks = low.shape[-1] - 1
         wins = math.ceil(need * tasks / len(TASKS))  # the same share, of other than eight tasks
-        holds, fails = (low[..., :tasks] > 0).sum(-1) >= wins, (high[..., :tasks] >= 0).sum(-1) < wins
+        holds, fails = (
+            (low[..., :tasks] > 0).sum(-1) >= wins,
+            (high[..., :tasks] >= 0).sum(-1) < wins,
+        )
     else:
         low, high = low[..., -1], high[..., -1]
         holds, fails = (need[0] < low) & (high <= need[1]), (high <= need[0]) | (need[1] < low)
@@ -101,7 +108,9 @@ def _in_words(found: pd.DataFrame, need: Need) -> str:
         return "mean gain {:+.3f} ({:+.3f} to {:+.3f})".format(*found.iloc[-1])
     tasks = found.iloc[:-1]
     unclear = tasks[(tasks.low <= 0) & (tasks.high >= 0)]
-    within = f" (within {unclear[['low', 'high']].abs().to_numpy().max():.3f})" if len(unclear) else ""
+    within = (
+        f" (within {unclear[['low', 'high']].abs().to_numpy().max():.3f})" if len(unclear) else ""
+    )
     return f"{(tasks.low > 0).sum()} better, {(tasks.high < 0).sum()} worse, {len(unclear)} unclear{within}"
 
 
@@ -116,13 +125,28 @@ def verdicts(sweep: pd.DataFrame) -> pd.DataFrame:
         ``survives`` is the share of resamples of the seeds that give the same verdict.
     """
     rows, seeds = [], sweep.seed.nunique()
-    picks = np.vstack([np.arange(seeds), np.random.default_rng(0).integers(seeds, size=(RESAMPLES, seeds))])
+    picks = np.vstack(
+        [np.arange(seeds), np.random.default_rng(0).integers(seeds, size=(RESAMPLES, seeds))]
+    )
     for claim, (pairs, need) in CLAIMS.items():
         if not {regime for pair in pairs for regime in pair} <= set(sweep.regime):
             continue
-        judged = [_judge(*_interval(_paired(sweep, *pair).to_numpy()[picks]), need) for pair in pairs]
+        judged = [
+            _judge(*_interval(_paired(sweep, *pair).to_numpy()[picks]), need) for pair in pairs
+        ]
         real, *resampled = np.min(judged, 0)
         for pair, own in zip(pairs, judged, strict=True):
             evidence, survives = _in_words(gains(sweep, *pair), need), np.mean(resampled == real)
-            rows.append((claim, WORST_FIRST[real], " vs ".join(pair), evidence, WORST_FIRST[own[0]], survives))
-    return pd.DataFrame(rows, columns=["claim", "verdict", "comparison", "evidence", "alone", "survives"])
+            rows.append(
+                (
+                    claim,
+                    WORST_FIRST[real],
+                    " vs ".join(pair),
+                    evidence,
+                    WORST_FIRST[own[0]],
+                    survives,
+                )
+            )
+    return pd.DataFrame(
+        rows, columns=["claim", "verdict", "comparison", "evidence", "alone", "survives"]
+    )

@@ -9,7 +9,7 @@ import numpy as np
 from ..data.episodes import Episodes
 from ..data.schema import Factor, Schema
 from ..data.snippets import CUT, LAST, TERMINATED, Snippets
-from .heads import Scale
+from ..heads import Scale
 
 WAVES = np.array([1.5, 3, 6, 12], np.float32)  # radians for each standard deviation
 LEVELS = np.linspace(-1.5, 1.5, 5)  # standard deviations
@@ -74,7 +74,11 @@ class Encoding:
         # Smooth steps, since waves would let a return serve as the name of one episode.
         owed = (accounts * self.returns[1] + self.returns[0]) / self.reward[1]
         steps = np.dstack([2 * (accounts[..., None] - LEVELS), owed / 4])
-        columns += [_flagged(accounts), np.nan_to_num(np.tanh(steps)), self._fine(schema.factors, tokens)]
+        columns += [
+            _flagged(accounts),
+            np.nan_to_num(np.tanh(steps)),
+            self._fine(schema.factors, tokens),
+        ]
         for name, deviation in self.changes.items():
             change = np.diff(tokens[:, :, schema.index(name)], axis=1, prepend=np.nan) / deviation
             columns.append(_flagged(change.clip(-8, 8)))

@@ -19,7 +19,7 @@ from ..data.schema import whole
 from ..data.snippets import CUT, END, REWARD, Mask, Snippets
 from ..masks import Scheme
 from .backbones import Shape
-from .heads import Head
+from ..heads import Head
 from .model import Model, must_go_on
 from .muon import Muon
 
@@ -81,7 +81,7 @@ class Lesson:
     ahead: int = 1  # the steps that are drawn at once, since an elaborate mixture is slow to draw
 
 
-def lessons_of(scheme: str | Scheme, model: Model) -> list[Lesson]:
+def lessons_of(scheme: str | Scheme, model: Model, steps: int) -> list[Lesson]:
     """In long episodes, acting is learned on many short snippets of its own."""
     schema, glance = model.schema, min(masks.GLANCE, model.context)
     if masks.named(scheme) is masks.act:
@@ -90,17 +90,23 @@ def lessons_of(scheme: str | Scheme, model: Model) -> list[Lesson]:
         return [Lesson(scheme, model.context)]
     if not schema.actions or model.encoding.last_start == 0:
         return [Lesson(scheme, model.context, ahead=8)]
-    # Without the weights, a state of many factors would drown out the action.
-    inference = Lesson(scheme, model.context, TUNE[0], TUNE[1] / len(schema.factors), ahead=8)
-    return [inference, Lesson("act", glance, TUNE[2], 1 / len(schema.actions), ahead=8)]
+    # A small table would soon be memorised by those, and training would have to stop too early.
+    share = float(np.clip(steps / 20_000, 0.25, 3))
+    # Without the weights, many factors or a sharply predicted number would drown out the action.
+    loudness = sum(1 if factor.labels else 5 for factor in schema.factors)
+    inference = Lesson(scheme, model.context, 1 - 5 * share / 24, 1 / loudness, ahead=8)
+    return [inference, Lesson("act", glance, share, min(share, 1) / len(schema.actions), ahead=8)]
 
-TUNE = [0.375, 1, 2]
 
-def drills(model: Model, data: Episodes, lesson: Lesson, batch: int, rngs: Sequence[np.random.Generator]) -> Iterator[tuple[Tensor, Targets]]:
+def drills(
+    model: Model, data: Episodes, lesson: Lesson, batch: int, rngs: Sequence[np.random.Generator]
+) -> Iterator[tuple[Tensor, Targets]]:
     """Batches without end, as features and targets. The model notes what they teach."""
     starts, size = data.windows(lesson.context), math.ceil(batch * lesson.share)
     for count in itertools.count():
-        snippets = data.snippets(lesson.context, rngs[0].choice(starts, size * lesson.ahead), rngs[1])
+        snippets = data.snippets(
+            lesson.context, rngs[0].choice(starts, size * lesson.ahead), rngs[1]
+        )
         mask = masks.draw(lesson.scheme, data.schema, snippets, rngs[0])
         if count < 20 or count % 50 == 0:
             model.skills |= skills_in(model, snippets, mask)
@@ -144,7 +150,9 @@ def masked_loss(model: Model, features: Tensor, targets: Targets) -> Tensor:
         first = row * outputs.shape[-1] + np.array([starts[column] for column in columns])[which]
         places = torch.from_numpy(first[:, None] + np.arange(head.width)).to(outputs.device)
         standard = outputs.new_tensor((tokens[row, which] - mean[which]) / deviation[which])
-        losses = head.loss(outputs.flatten().gather(0, places.flatten()).view(places.shape), standard)
+        losses = head.loss(
+            outputs.flatten().gather(0, places.flatten()).view(places.shape), standard
+        )
         total = total + (losses * outputs.new_tensor(1 / np.bincount(which)[which])).sum()
         total = total + np.log(deviation).sum()  # so that a density is in the user's units
     return total
@@ -184,7 +192,9 @@ def descend(
 ) -> Iterator[float]:
     """Improve the model in place, one step for each training loss that is asked for."""
     rngs = [np.random.default_rng([seed, stream]) for stream in (1, 2)]
-    sources = [(lesson.weight, drills(model, data, lesson, recipe.batch, rngs)) for lesson in lessons]
+    sources = [
+        (lesson.weight, drills(model, data, lesson, recipe.batch, rngs)) for lesson in lessons
+    ]
     live = copy.deepcopy(model)  # takes the steps; `model` follows as its moving average
     matrices = [w for name, w in live.backbone.named_parameters() if "weight" in name]
     others = [weight for weight in live.parameters() if all(weight is not m for m in matrices)]

@@ -17,7 +17,7 @@ from ..predictor import Beliefs, make_certain
 from . import storage
 from .backbones import Block, Shape, linear, norm
 from .encoding import Encoding, plain_width
-from .heads import Head, Labels, Scale, head_of
+from ..heads import Head, Labels, Scale, head_of
 
 
 class Model(nn.Module):
@@ -41,7 +41,8 @@ class Model(nn.Module):
         self.history = pd.DataFrame()
         self.about: dict[str, Any] = {}
         self.heads: dict[int, Head] = {
-            column: head_of(factor, shape.components) for column, factor in enumerate(schema.factors)
+            column: head_of(factor, shape.components)
+            for column, factor in enumerate(schema.factors)
         }
         factors = sum(head.width for head in self.heads.values())
         paid = Factor("reward", "state", encoding.rewards)
@@ -80,7 +81,9 @@ class Model(nn.Module):
         if isinstance(self.heads[column], Labels):
             return 0.0, 1.0
         values = self.encoding.values
-        return self.encoding.reward if column == REWARD else values[self.schema.factors[column].name]
+        return (
+            self.encoding.reward if column == REWARD else values[self.schema.factors[column].name]
+        )
 
     @property
     def partial_states(self) -> bool:
@@ -89,7 +92,9 @@ class Model(nn.Module):
     @property
     def reward(self) -> Factor | None:
         """What its beliefs about rewards range over, if it has learned any."""
-        return Factor("reward", "state", self.encoding.rewards) if "rewards" in self.skills else None
+        return (
+            Factor("reward", "state", self.encoding.rewards) if "rewards" in self.skills else None
+        )
 
     @property
     def spreads(self) -> dict[str, float]:

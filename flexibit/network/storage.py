@@ -76,12 +76,15 @@ def _from_format_1(old: Described, weights: Weights) -> tuple[Described, Weights
         if name.startswith("blocks."):
             _, block, part = name.split(".")
             new[f"backbone.{block}.{layers.get(part, f'{part}.weight')}"] = weight
-    skills = ["states", "actions", "goal", "waypoints", "late"] + ["partial"] * old["partial_states"]
+    skills = ["states", "actions", "goal", "waypoints", "late"] + ["partial"] * old[
+        "partial_states"
+    ]
     skills += ["return"] * bool(weights["embed"][:, -3:].any())  # these stay 0 if none is shown
     whole_episodes = old["encoding"]["last_start"] == 0
     return old | {
         "schema": old["schema"] | {"longest": old["context"] if whole_episodes else None},
-        "encoding": old["encoding"] | {"changes": {k: v[1] for k, v in old["encoding"]["values"].items()}},
+        "encoding": old["encoding"]
+        | {"changes": {k: v[1] for k, v in old["encoding"]["values"].items()}},
         "shape": old["shape"] | {"components": 1},
         "skills": skills,
     }, new

@@ -81,10 +81,16 @@ def train(
     if len(data) == 0:
         raise ValueError("There are no episodes to train on")
     seed, ours = whole("seed", seed, 0), masks.named(scheme) in (masks.flexible, masks.act)
-    chosen = recipe or (FINE_TUNING if init is not None else _recipe_for(data) if ours or validation is None and steps is None else Recipe())
+    chosen = recipe or (
+        FINE_TUNING
+        if init is not None
+        else _recipe_for(data)
+        if ours or validation is None and steps is None
+        else Recipe()
+    )
     model = _starting_model(data, init, context, chosen.shape, seed).to(checked_device(device))
     chosen = replace(chosen, steps=chosen.steps if steps is None else steps, shape=model.shape)
-    data, lessons = data.conform(model.schema), lessons_of(scheme, model)
+    data, lessons = data.conform(model.schema), lessons_of(scheme, model, len(data.tokens))
     model.skills |= {"glance" for each in lessons if masks.named(each.scheme) is masks.act}
     about = {"scheme": masks.name_of(scheme), "episodes": len(data), "seed": seed, "splice": splice}
     if splice:
@@ -113,9 +119,12 @@ def train(
 
 
 def _recipe_for(data: Trajectories) -> Recipe:
-    """The more steps there are, the less there is to fear from memorising them."""
+    """More data need less decay. Many labels make each step slow, so they get fewer steps."""
+    labels = sum(len(factor.labels or ()) for factor in data.schema.factors)
     decay = float(np.clip(Recipe.decay * (5000 / len(data.tokens)) ** 0.5, 0.03, Recipe.decay))
-    return replace(FLEXIBLE, decay=round(decay, 3))
+    return replace(
+        FLEXIBLE, steps=round(FLEXIBLE.steps / np.clip(labels / 250, 1, 3)), decay=round(decay, 3)
+    )
 
 
 class _Trainer:
@@ -144,7 +153,9 @@ class _Trainer:
         """Leave the model at its best on the validation data, or without any, at its latest."""
         model, before = self.model, self.history[-1]["step"] if self.history else 0
         exams = [] if validation is None else self.exams(validation, recipe.validation_snippets)
-        asked = [pair for pair in zip(self.lessons, exams, strict=False) if pair[1].mask.target.any()]
+        asked = [
+            pair for pair in zip(self.lessons, exams, strict=False) if pair[1].mask.target.any()
+        ]
         weights, since_best = copy.deepcopy(model.state_dict()), 0
 
         def check(step: int, losses: list[float]) -> None:
@@ -187,7 +198,9 @@ def hold_out(data: Trajectories, context: int, seed: int) -> tuple[Trajectories,
     held = (order < math.ceil(HELD_OUT * len(order)))[stretch, None]
     if held.all():
         return data, data
-    rest, held_out = (replace(data, tokens=np.where(hide, np.nan, data.tokens)) for hide in (held, ~held))
+    rest, held_out = (
+        replace(data, tokens=np.where(hide, np.nan, data.tokens)) for hide in (held, ~held)
+    )
     return rest, held_out
 
 

@@ -72,7 +72,9 @@ def forward(layers: list[Layer], merge: Callable[[list[float]], float]) -> list[
     return reach
 
 
-def best_first(layers: list[Layer], likeliest: list[dict[Any, float]], ends: dict[tuple[int, Any], float]) -> Iterator[Moves]:
+def best_first(
+    layers: list[Layer], likeliest: list[dict[Any, float]], ends: dict[tuple[int, Any], float]
+) -> Iterator[Moves]:
     """All plans to these scored ends, most probable first. Each grows backwards from its end."""
     tie = itertools.count(0, -1)  # the newest of equals first, so that plans get finished
     heap: list[tuple[float, int, float, int, Any, Moves]] = []
@@ -102,13 +104,22 @@ def solve(problem: Problem, variants: Callable[[Any, Any], int] | None = None) -
         )
     if variants is not None:
         each = [
-            {s: [(b, m, p - math.log(variants(b, m))) for b, m, p in ways] for s, ways in layer.items()}
+            {
+                s: [(b, m, p - math.log(variants(b, m))) for b, m, p in ways]
+                for s, ways in layer.items()
+            }
             for layer in layers
         ]
     reach, likeliest = forward(layers, _log_sum), forward(each, max)
-    weights = [reach[n][state] + score - math.log(len(problem.lengths)) for (n, state), score in ends.items()]
+    weights = [
+        reach[n][state] + score - math.log(len(problem.lengths))
+        for (n, state), score in ends.items()
+    ]
     lengths, log_evidence = tally((n for n, _ in ends), weights)
-    listed, edges = list(ends), list(itertools.accumulate(math.exp(w - log_evidence) for w in weights))
+    listed, edges = (
+        list(ends),
+        list(itertools.accumulate(math.exp(w - log_evidence) for w in weights)),
+    )
 
     def ranked(hits_only: bool) -> Iterator[Moves]:
         wanted = {end: s for end, s in ends.items() if not hits_only or problem.hits(end[1])}
@@ -119,9 +130,13 @@ def solve(problem: Problem, variants: Callable[[Any, Any], int] | None = None) -
         (length, state), moves = rng.choices(listed, cum_weights=edges)[0], []
         for t in range(length, 0, -1):
             ways = layers[t][state]
-            chances = [math.exp(reach[t - 1][before] + p - reach[t][state]) for before, _, p in ways]
+            chances = [
+                math.exp(reach[t - 1][before] + p - reach[t][state]) for before, _, p in ways
+            ]
             state, move, _ = rng.choices(ways, chances)[0]
             moves.append(move)
         return tuple(reversed(moves))
 
-    return Solution(dict(sorted(lengths.items())), log_evidence, ranked, draw, sum(map(len, layers)))
+    return Solution(
+        dict(sorted(lengths.items())), log_evidence, ranked, draw, sum(map(len, layers))
+    )

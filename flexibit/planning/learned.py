@@ -71,7 +71,9 @@ def _prior(problem: Problem, state: str, t: int) -> dict[Any, float]:
     return {move: (1 - stop) * p for move, p in moves.items()} | {STOP: stop}
 
 
-def importance(problem: Problem, model: Predictor, samples: int, replicates: int, seed: int) -> Posterior:
+def importance(
+    problem: Problem, model: Predictor, samples: int, replicates: int, seed: int
+) -> Posterior:
     """Draw plans from the model, and weigh each by prior * score / proposal."""
     world, longest = problem.world, model.context - 1
     if not isinstance(world, ListWorld):
@@ -111,14 +113,18 @@ def importance(problem: Problem, model: Predictor, samples: int, replicates: int
     ends, estimates = list(zip(plans, states, strict=True)), []
     for part in np.array_split(np.arange(samples), min(replicates, samples)):
         weights = log_weights[part] - math.log(len(part))
-        estimates.append(Estimate(*tally((ends[i] for i in part), weights), effective_size(weights)))
+        estimates.append(
+            Estimate(*tally((ends[i] for i in part), weights), effective_size(weights))
+        )
     hits = float(np.mean([problem.hits(state) for state in states]))
     return Posterior("importance", estimates, {"proposals": samples, "hit rate": hits})
 
 
 def _guess(model: Predictor, tokens: np.ndarray, t: int, prior: np.ndarray) -> np.ndarray:
     """The model's next move, ``[B, moves]``, kept to those that the prior allows."""
-    (belief,) = beliefs_at(model, Snippets.of(tokens), np.full(len(tokens), t), [len(model.schema.states)])
+    (belief,) = beliefs_at(
+        model, Snippets.of(tokens), np.full(len(tokens), t), [len(model.schema.states)]
+    )
     belief = np.pad(belief + 1e-12, [(0, 0), (0, prior.shape[1] - belief.shape[1])]) * (prior > 0)
     return (1 - DOUBT) * belief / belief.sum(1, keepdims=True) + DOUBT * prior
 

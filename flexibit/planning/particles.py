@@ -28,14 +28,23 @@ def default_credit(problem: Problem) -> Callable[[Any, Any], float]:
         for _ in range(problem.lengths[-1]):
             if (options := problem.options(state)) is None:
                 break
-            before, state = state, world.apply(state, options.items[bisect(options.edges, rng.random())])
-            changes.append(abs(world.distance(state, problem.target) - world.distance(before, problem.target)))
+            before, state = (
+                state,
+                world.apply(state, options.items[bisect(options.edges, rng.random())]),
+            )
+            changes.append(
+                abs(world.distance(state, problem.target) - world.distance(before, problem.target))
+            )
     real = [change for change in changes if 0 < change < math.inf]
     unit = float(np.mean(real)) if real else world.distance(world.start, problem.target)
-    return lambda state, target: -world.distance(state, target) / (unit if 0 < unit < math.inf else 1)
+    return lambda state, target: (
+        -world.distance(state, target) / (unit if 0 < unit < math.inf else 1)
+    )
 
 
-def _generations(problem: Problem, n: int, rng: random.Random) -> Iterator[tuple[list[Particle], np.ndarray, np.ndarray]]:
+def _generations(
+    problem: Problem, n: int, rng: random.Random
+) -> Iterator[tuple[list[Particle], np.ndarray, np.ndarray]]:
     world, guess = problem.world, method_of(problem.world, "credit") or default_credit(problem)
 
     @cache
@@ -57,7 +66,9 @@ def _generations(problem: Problem, n: int, rng: random.Random) -> Iterator[tuple
     return chain([start], islice(generations(first, advance, n, rng), problem.lengths[-1]))
 
 
-def sweep(problem: Problem, n: int, rng: random.Random) -> Iterator[tuple[list[Particle], np.ndarray]]:
+def sweep(
+    problem: Problem, n: int, rng: random.Random
+) -> Iterator[tuple[list[Particle], np.ndarray]]:
     """The particles and their log weights after 0, 1, 2, ... moves, credit included."""
     return (stage[:2] for stage in _generations(problem, n, rng))
 
@@ -75,7 +86,9 @@ def _estimate(problem: Problem, n: int, rng: random.Random) -> Estimate:
     found, log_weights, families, score = [], [], [], cache(problem.score)
     for length, (particles, weights, ancestors) in enumerate(_generations(problem, n, rng)):
         if length in problem.lengths:
-            for particle, weight, ancestor in zip(particles, weights.tolist(), ancestors, strict=True):
+            for particle, weight, ancestor in zip(
+                particles, weights.tolist(), ancestors, strict=True
+            ):
                 # Taking the credit back here is what keeps the posterior exact.
                 weight += score(particle[0]) - particle[1]
                 if weight > -math.inf:

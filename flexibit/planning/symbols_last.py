@@ -84,7 +84,9 @@ def solve(problem: Problem) -> dynamic.Solution:
             free = options(kinds, symbols)
             for swaps in itertools.product(*([None] if each is symbols else each for each in free)):
                 kept = set(survivors(kinds, swaps))
-                lost = (e if e is symbols and t not in kept else [swaps[t]] for t, e in enumerate(free))
+                lost = (
+                    e if e is symbols and t not in kept else [swaps[t]] for t, e in enumerate(free)
+                )
                 yield from (spell(kinds, named, target) for named in itertools.product(*lost))
 
     # Whatever the kinds of move, each surviving push names the right symbol one time in five.

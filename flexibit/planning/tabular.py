@@ -41,7 +41,9 @@ class TableWorld:
 
     def _matching(self, state: Mapping[str, Any]) -> np.ndarray:
         query = Query(**{name: {0: value} for name, value in state.items()})  # type: ignore[arg-type]
-        return self.tables.matching(query.evidence(self.tables.schema, 1).tokens[:, 0, self.tables.schema.is_state])[0]
+        return self.tables.matching(
+            query.evidence(self.tables.schema, 1).tokens[:, 0, self.tables.schema.is_state]
+        )[0]
 
     def moves(self, state: int) -> Weighted[Any]:
         return self._moves[state]

@@ -44,7 +44,9 @@ def prepared(predictor: Predictor, wanted: Snippets, acting: bool = False) -> Sn
     if not np.isnan(wanted.return_to_go).all():
         need(predictor, "return", "The query gives a return")
         if schema.best_return is not None and schema.returns is None:
-            wanted = replace(wanted, return_to_go=np.minimum(wanted.return_to_go, schema.best_return))
+            wanted = replace(
+                wanted, return_to_go=np.minimum(wanted.return_to_go, schema.best_return)
+            )
     if acting and "glance" in skills:
         return wanted
     _check_whole(predictor, wanted)
@@ -58,7 +60,9 @@ def prepared(predictor: Predictor, wanted: Snippets, acting: bool = False) -> Sn
     follows = np.logical_or.accumulate(pinned, 1)[:, :-1]
     if (ahead := (jumps > (not acting)) & follows).any():
         need(predictor, "goal", "The query gives a later state")
-        if (ahead & (t[1:] != min(predictor.context, wanted.steps) - 1)).any() and schema.horizon == predictor.context:
+        if (
+            ahead & (t[1:] != min(predictor.context, wanted.steps) - 1)
+        ).any() and schema.horizon == predictor.context:
             need(predictor, "waypoints", "The query gives a state along the way")
     return wanted
 
@@ -66,7 +70,9 @@ def prepared(predictor: Predictor, wanted: Snippets, acting: bool = False) -> Sn
 def _check_whole(predictor: Predictor, evidence: Snippets) -> None:
     """Refuse a state or action given in part, if the predictor has never been shown one."""
     names, is_state = np.array(predictor.schema.names), predictor.schema.is_state
-    for role, columns in () if predictor.partial_states else (("state", is_state), ("action", ~is_state)):
+    for role, columns in (
+        () if predictor.partial_states else (("state", is_state), ("action", ~is_state))
+    ):
         shown = evidence.valid[:, :, columns]
         if (cell := first(shown.any(-1) & ~shown.all(-1))) is not None:
             row, t = divmod(cell, evidence.steps)
@@ -100,7 +106,9 @@ class Script:
             return np.minimum.accumulate(t[:, ::-1], 1)[:, ::-1]
 
         valid, own = wanted.valid, wanted[np.arange(len(wanted))]
-        return Script(predictor, own, upcoming(valid), upcoming(valid[:, :, predictor.schema.is_state]))
+        return Script(
+            predictor, own, upcoming(valid), upcoming(valid[:, :, predictor.schema.is_state])
+        )
 
     def window(self, rows: np.ndarray, t: int, context: int, keep: int = 0) -> Snippets:
         """Keep as much history as fits, but slide on to see the next condition, if it is near.
@@ -127,7 +135,9 @@ class Script:
         real, at = t < known.steps, (rows[:, None], np.minimum(t, known.steps - 1))
         to_go = known.return_to_go[rows]
         if (asked := ~np.isnan(to_go)).any():
-            to_go = to_go - np.nansum(known.rewards[rows] * (np.arange(known.steps) < start[:, None]), 1)
+            to_go = to_go - np.nansum(
+                known.rewards[rows] * (np.arange(known.steps) < start[:, None]), 1
+            )
         step = self.goals[rows, np.minimum(beyond, known.steps)]
         timed = (step < known.steps) & ("far" in skills)
         state = np.where(self.predictor.schema.is_state, known.tokens[rows, step * timed], np.nan)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data.snippets import END, REWARD, Snippets
 from ..evaluation import chunk_size
-from ..network.heads import Head, Labels, head_of
+from ..heads import Head, Labels, head_of
 from ..predictor import ImpossibleEvidence, Predictor, reward_factor
 
 Groups = Sequence[Sequence[int]]
@@ -19,8 +19,12 @@ Watch = Callable[[int, np.ndarray, np.ndarray], None]
 def groups(predictor: Predictor) -> list[list[int]]:
     """The pieces of a step in the order in which they happen, each as small as may be shown."""
     schema = predictor.schema
-    states, actions = (np.flatnonzero(part).tolist() for part in (schema.is_state, ~schema.is_state))
-    parts = [[[c] for c in part] if predictor.partial_states else [part] for part in (states, actions)]
+    states, actions = (
+        np.flatnonzero(part).tolist() for part in (schema.is_state, ~schema.is_state)
+    )
+    parts = [
+        [[c] for c in part] if predictor.partial_states else [part] for part in (states, actions)
+    ]
     parts.insert(1 if schema.final_state else 2, [[END]] * schema.ends)
     return [group for part in parts for group in part if group]
 
@@ -28,7 +32,9 @@ def groups(predictor: Predictor) -> list[list[int]]:
 def head_for(predictor: Predictor, column: int) -> Head:
     if column == END:
         return Labels(2)
-    return head_of(reward_factor(predictor) if column == REWARD else predictor.schema.factors[column])  # type: ignore[arg-type]
+    return head_of(
+        reward_factor(predictor) if column == REWARD else predictor.schema.factors[column]
+    )  # type: ignore[arg-type]
 
 
 def beliefs_at(
@@ -80,7 +86,11 @@ def fill(
                     raise ImpossibleEvidence(np.isin(at[0], rows[error.rows])) from None
                 hidden[:, rows[error.rows]] = False
         for column, wanted, all_beliefs in zip(group, hidden, beliefs or (), strict=False):
-            head, belief, here = head_for(predictor, column), all_beliefs[wanted[rows]], np.flatnonzero(wanted)
+            head, belief, here = (
+                head_for(predictor, column),
+                all_beliefs[wanted[rows]],
+                np.flatnonzero(wanted),
+            )
             if isinstance(how, Snippets):
                 tokens = how.column(column)[here, now[here]]
             else:

@@ -11,7 +11,7 @@ from .. import masks
 from ..data.snippets import END, LAST, REWARD, Mask, Snippets
 from ..data.trajectories import Trajectories
 from ..evaluation import chunk_size
-from ..network.heads import head_of
+from ..heads import head_of
 from ..predictor import Predictor, need, reward_factor, skills_of
 from .filling import Watch, fill, groups
 
@@ -91,26 +91,38 @@ def _chunks(predictor: Predictor, rows: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def _around(
-    predictor: Predictor, data: Trajectories, rows: np.ndarray, before: np.ndarray, after: np.ndarray
+    predictor: Predictor,
+    data: Trajectories,
+    rows: np.ndarray,
+    before: np.ndarray,
+    after: np.ndarray,
 ) -> tuple[Snippets, np.ndarray]:
     """A window on each row, with the known values on both sides in it if they fit; and its place."""
     context, episode, is_state = predictor.context, data.episode_of[rows], data.schema.is_state
     first, last = data.offsets[episode], data.last_rows[episode]
     low, high = before[rows].min(1), after[rows].max(1)
     start = np.where(high - low < context, (low + high + 1) // 2, rows) - context // 2
-    start = np.clip(np.clip(start, rows - context + 1, rows), first, np.maximum(last - context + 1, first))
+    start = np.clip(
+        np.clip(start, rows - context + 1, rows), first, np.maximum(last - context + 1, first)
+    )
     batch = data.snippets(context, start)
-    everything = masks.draw(lambda g: Mask(g.t >= 0, g.t < 0), data.schema, batch, np.random.default_rng(0))
+    everything = masks.draw(
+        lambda g: Mask(g.t >= 0, g.t < 0), data.schema, batch, np.random.default_rng(0)
+    )
     evidence = batch.show(everything)
     # What is next known of the state beyond the window is shown as a far goal.
-    beyond = np.where(is_state & (after[rows] >= (start + context)[:, None]), after[rows], last[:, None] + 1).min(1)
+    beyond = np.where(
+        is_state & (after[rows] >= (start + context)[:, None]), after[rows], last[:, None] + 1
+    ).min(1)
     far = (beyond <= last) & ("far" in skills_of(predictor))
     evidence.goal[far] = np.where(is_state, data.tokens[beyond[far]], np.nan)
     evidence.goal_step[:] = np.where(far, beyond - first, LAST)
     return evidence, rows - start
 
 
-def _guess(predictor: Predictor, data: Trajectories, gaps: np.ndarray, rng: np.random.Generator) -> None:
+def _guess(
+    predictor: Predictor, data: Trajectories, gaps: np.ndarray, rng: np.random.Generator
+) -> None:
     """Each cell's best guess, from one window if that sees the gap's ends, and else from draws."""
     schema, (before, after) = data.schema, _anchors(data)
     distant = (gaps & (after - before >= predictor.context) & schema.is_state).any(1)
@@ -122,7 +134,10 @@ def _guess(predictor: Predictor, data: Trajectories, gaps: np.ndarray, rng: np.r
     if len(rows := np.flatnonzero(distant)):
         episodes = np.unique(data.episode_of[rows])
         involved = np.isin(data.episode_of, episodes)
-        copies, slot = data.select(np.tile(episodes, DRAWS)), np.tile(distant[involved].cumsum() - 1, DRAWS)
+        copies, slot = (
+            data.select(np.tile(episodes, DRAWS)),
+            np.tile(distant[involved].cumsum() - 1, DRAWS),
+        )
         totals = [np.zeros((len(rows), head_of(factor).width)) for factor in schema.factors]
 
         def add(column: int, where: np.ndarray, belief: np.ndarray) -> None:
@@ -130,7 +145,9 @@ def _guess(predictor: Predictor, data: Trajectories, gaps: np.ndarray, rng: np.r
 
         _complete(predictor, copies, np.tile(distant[involved], DRAWS), rng, add)
         for column, (factor, total) in enumerate(zip(schema.factors, totals, strict=True)):
-            guesses[rows, column] = total[:, 0] / DRAWS if factor.labels is None else total.argmax(1)
+            guesses[rows, column] = (
+                total[:, 0] / DRAWS if factor.labels is None else total.argmax(1)
+            )
     data.tokens[gaps] = guesses[gaps]
 
 
@@ -146,12 +163,18 @@ def _complete(
     before = np.maximum(np.arange(len(after)) - 2, data.offsets[data.episode_of])[:, None]
     order = [group for group in groups(predictor) if group != [END]]
     todo = np.flatnonzero(wanted)
-    apart = (np.diff(todo, prepend=-context) >= context) | (np.diff(data.episode_of[todo], prepend=-1) > 0)
+    apart = (np.diff(todo, prepend=-context) >= context) | (
+        np.diff(data.episode_of[todo], prepend=-1) > 0
+    )
     following, cursors = np.append(~apart[1:], False), np.flatnonzero(apart)
     while len(cursors):
         for rows in _chunks(predictor, todo[cursors]):
             evidence, now = _around(predictor, data, rows, before, after)
-            tell = watch and (lambda column, here, belief, rows=rows: watch(column, rows[here], belief))
+            tell = watch and (
+                lambda column, here, belief, rows=rows: watch(column, rows[here], belief)
+            )
             fill(predictor, evidence, now, order, rng, tell)
-            data.tokens[rows] = np.where(gaps[rows], evidence.tokens[np.arange(len(rows)), now], data.tokens[rows])
+            data.tokens[rows] = np.where(
+                gaps[rows], evidence.tokens[np.arange(len(rows)), now], data.tokens[rows]
+            )
         cursors = cursors[following[cursors]] + 1

@@ -18,7 +18,7 @@ from .filling import fill
 from .likelihood import Order, slots, step_log_probs
 from .query import Queries, gather, listed, satisfied
 
-PARTICLES = 16
+PARTICLES = 12
 MAX_ROUNDS = 100
 Recorder = Callable[[int, int, np.ndarray], None]
 """Told of each timestep and column that is drawn, and of the beliefs that it is drawn from."""
@@ -124,9 +124,16 @@ def propose(
 
     def pay(rows: np.ndarray, t: int) -> None:
         """A reward is judged from what happened, with the return that was asked for out of sight."""
-        if keeps_account and t >= 0 and len(rows := rows[asks[rows] & np.isnan(known.rewards[rows, t])]):
+        if (
+            keeps_account
+            and t >= 0
+            and len(rows := rows[asks[rows] & np.isnan(known.rewards[rows, t])])
+        ):
             seen = script.window(rows, min(t + 1, known.steps - 1), context, keep=context)
-            evidence, now = replace(Snippets.of(seen.tokens), timestep=seen.timestep), t - seen.timestep
+            evidence, now = (
+                replace(Snippets.of(seen.tokens), timestep=seen.timestep),
+                t - seen.timestep,
+            )
             fill(predictor, evidence, now, [[REWARD]], rng)
             known.rewards[rows, t] = evidence.rewards[np.arange(len(rows)), now]
 

@@ -112,7 +112,9 @@ def log_likelihood(
     absent = np.pad(~real.valid.any(0), [(0, max(data.lengths.max() - context, 0)), (0, 0)])
     known = Snippets.of(np.full_like(real.tokens, np.nan))
     for t, group in slots(predictor, order, absent, context, rng):
-        total += np.nansum(list(fill(predictor, known, np.full(len(data), t), [group], real).values()), 0)
+        total += np.nansum(
+            list(fill(predictor, known, np.full(len(data), t), [group], real).values()), 0
+        )
     return total
 
 
@@ -137,7 +139,9 @@ def surprise(predictor: Predictor, data: Trajectories) -> pd.DataFrame:
     nats = {column: 0 - log_p for column, log_p in step_log_probs(predictor, read).items()}
     table = frames.keys(data, [*names, "end", "total"])
     for column, name in enumerate(names):
-        unseen = np.isnan(read.tokens[:, column]) & ~np.isnan(data.tokens[:, data.schema.index(name)])
+        unseen = np.isnan(read.tokens[:, column]) & ~np.isnan(
+            data.tokens[:, data.schema.index(name)]
+        )
         table[name] = nats[column] = np.where(unseen, np.inf, nats[column])
     table[frames.unused("end", names)] = np.nan_to_num(nats.get(END, 0.0), posinf=np.inf)
     table[frames.unused("total", names)] = np.nansum(list(nats.values()), 0)

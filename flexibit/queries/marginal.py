@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..data.snippets import END, Snippets
-from ..network.heads import head_of
+from ..heads import head_of
 from ..predictor import Beliefs, Predictor, certain, skills_of
 from .asking import Script, context_for, prepared, steps_for
 from .filling import head_for
@@ -47,7 +47,9 @@ def marginals(
         found = _along_samples(predictor, wanted, np.random.default_rng(seed))
     else:
         beliefs = predictor.predict(Script.of(predictor, wanted).window(np.arange(1), 0, context))
-        found = Beliefs((f.name, head_of(f).summary(beliefs[f.name][0, :steps])) for f in schema.factors)
+        found = Beliefs(
+            (f.name, head_of(f).summary(beliefs[f.name][0, :steps])) for f in schema.factors
+        )
         found.ends = None if beliefs.ends is None else beliefs.ends[0, :steps]
     for factor in schema.factors:
         if f"{factor.role}s" not in skills_of(predictor):

@@ -140,7 +140,9 @@ def gather(queries: Queries, schema: Schema, steps: int, n: int = 1) -> Snippets
     return each[np.arange(len(each)).repeat(whole("n", n))]
 
 
-def satisfied(evidence: Snippets, found: Trajectories, within: Tolerances | None = None) -> np.ndarray:
+def satisfied(
+    evidence: Snippets, found: Trajectories, within: Tolerances | None = None
+) -> np.ndarray:
     """Boolean ``[B]``: whether each episode agrees with all of its row of the evidence."""
     within = within or {}
     slack = np.array([within.get(name, 1e-6) for name in found.schema.names])
@@ -148,7 +150,9 @@ def satisfied(evidence: Snippets, found: Trajectories, within: Tolerances | None
     at = np.minimum(found.offsets[row] + t, found.last_rows[row])
     near = abs(found.tokens[at, column] - evidence.tokens[row, t, column]) <= slack[column]
     met = np.bincount(row, ~near | (t >= found.lengths[row]), len(found)) == 0
-    met &= (np.isnan(evidence.goal) | (abs(found.tokens[found.last_rows] - evidence.goal) <= slack)).all(1)
+    met &= (
+        np.isnan(evidence.goal) | (abs(found.tokens[found.last_rows] - evidence.goal) <= slack)
+    ).all(1)
     wanted, total = evidence.return_to_go, found.returns_to_go[found.offsets]
     return met & (np.isnan(wanted) | (abs(total - wanted) <= within.get("return_to_go", 1e-6)))
 

@@ -55,12 +55,17 @@ def rollout(
     """
     predictor.schema.need_actions("A rollout")
     need(predictor, "actions", "A rollout chooses actions")
-    rng, queries = np.random.default_rng(seed), [q for q in listed(query) for _ in range(whole("n", n))]
+    rng, queries = (
+        np.random.default_rng(seed),
+        [q for q in listed(query) for _ in range(whole("n", n))],
+    )
     with simulate(world, predictor.schema, len(queries), rng) as simulator:
         _check_fit(predictor.schema, simulator.schema)
         steps = _steps(predictor.schema, simulator, steps)
         within = _tolerances(predictor, simulator.schema, tolerance)
-        batches = (queries[i : i + simulator.width] for i in range(0, len(queries), simulator.width))
+        batches = (
+            queries[i : i + simulator.width] for i in range(0, len(queries), simulator.width)
+        )
         chooser = None if greedy else rng
         parts = [_run(predictor, simulator, batch, steps, within, chooser) for batch in batches]
     fields = "tokens", "rewards", "lengths", "terminated", "truncated", "met"
@@ -82,7 +87,9 @@ def _run(
     real = Snippets.of(np.full_like(wanted.tokens, np.nan))
     real.tokens[:, 0, :states] = simulator.reset(wanted.tokens[:, 0, :states])
     if is_exact(predictor):  # it can tell an impossible query, before anything is tried
-        predictor.predict(Script.of(predictor, steering).window(np.arange(len(queries)), 0, predictor.context))
+        predictor.predict(
+            Script.of(predictor, steering).window(np.arange(len(queries)), 0, predictor.context)
+        )
     steering.tokens[:, 0, :states] = 0  # the first state will be whole, whatever the query gives
     script = Script.of(predictor, prepared(predictor, steering, acting=True))
     known, running = script.known, np.arange(len(queries))
@@ -91,7 +98,9 @@ def _run(
     for t in range(steps):
         known.tokens[running, t, :states] = theirs.translate(real.tokens[running, t], mine.states)
         glances = "glance" in skills_of(predictor)
-        evidence = script.glance(running, t) if glances else script.window(running, t, predictor.context)
+        evidence = (
+            script.glance(running, t) if glances else script.window(running, t, predictor.context)
+        )
         now = t - evidence.timestep
         while True:
             try:
@@ -108,14 +117,20 @@ def _run(
         terminated[running], lengths[running[ended | cut]] = ended, min(t + 2, rows)
         if len(running := running[~(ended | cut)]) == 0:
             break
-    found = Trajectories.from_padded(replace(theirs, rewards=True), real.tokens, known.rewards, lengths, terminated)
+    found = Trajectories.from_padded(
+        replace(theirs, rewards=True), real.tokens, known.rewards, lengths, terminated
+    )
     return replace(found, met=satisfied(wanted, found, within))
 
 
 def drop_conditions(evidence: Snippets, now: np.ndarray, error: ImpossibleEvidence) -> None:
     """Where bad luck has put the conditions out of reach, carry on without them."""
     ahead = error.rows[:, None] & (np.arange(evidence.steps) > now[:, None])
-    conditions = evidence.tokens[ahead], evidence.return_to_go[error.rows], evidence.goal[error.rows]
+    conditions = (
+        evidence.tokens[ahead],
+        evidence.return_to_go[error.rows],
+        evidence.goal[error.rows],
+    )
     if all(np.isnan(each).all() for each in conditions):
         raise error
     evidence.tokens[ahead] = evidence.return_to_go[error.rows] = evidence.goal[error.rows] = np.nan
@@ -145,10 +160,20 @@ def _steps(mine: Schema, simulator: Simulator, steps: int | None) -> int:
     return steps
 
 
-def _tolerances(predictor: Predictor, schema: Schema, given: float | Tolerances | None) -> Tolerances:
+def _tolerances(
+    predictor: Predictor, schema: Schema, given: float | Tolerances | None
+) -> Tolerances:
     names = [*(factor.name for factor in schema.factors if factor.labels is None), "return_to_go"]
-    own = given if isinstance(given, Mapping) else {} if given is None else dict.fromkeys(names, given)
+    own = (
+        given
+        if isinstance(given, Mapping)
+        else {}
+        if given is None
+        else dict.fromkeys(names, given)
+    )
     for name, value in own.items():
         if name not in names or not value >= 0:
-            raise ValueError(f"A tolerance is 0 or more, for one of {preview(names)}; not {name!r}: {value!r}")
+            raise ValueError(
+                f"A tolerance is 0 or more, for one of {preview(names)}; not {name!r}: {value!r}"
+            )
     return {**tolerances(predictor), **own}

@@ -51,7 +51,9 @@ def backward(
     wanted = wanted if schema.ends else goal_in_place(wanted)
     if not wanted.valid[:, last, schema.is_state].all():
         names = [factor.name for factor in schema.states]
-        raise ValueError(f"Backward inference needs the whole last state: give {names} at timestep {last}")
+        raise ValueError(
+            f"Backward inference needs the whole last state: give {names} at timestep {last}"
+        )
     need(predictor, "states", "Backward inference draws states")
     known, order = prepared(predictor, wanted)[np.arange(len(wanted))], groups(predictor)[::-1]
     closing = [[END]] * schema.ends if schema.final_state else order
@@ -110,7 +112,9 @@ def beam_search(
         chance = np.zeros(tables.probability[state].shape)
         chance[:, 0, 0] = 1  # an episode that has ended waits where it is
         if len(live := np.flatnonzero(~tables.ended[state])):
-            chance[live] = _policy(predictor, beam[live], t)[:, :, None] * tables.probability[state[live]]
+            chance[live] = (
+                _policy(predictor, beam[live], t)[:, :, None] * tables.probability[state[live]]
+            )
         row, action, k = np.nonzero(chance)
         outcome, waits = (state[row], action, k), tables.ended[state[row]]
         after = np.where(waits, state[row], tables.next_state[outcome])

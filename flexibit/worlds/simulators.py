@@ -155,7 +155,10 @@ class Vectorised(Separate):
         def ask(row: int) -> Ask:
             def read(name: str) -> Any:
                 # A worker process that is asked for an attribute that it lacks shuts down.
-                if not hasattr(env.unwrapped, "call") or not env.unwrapped.call("has_wrapper_attr", name)[row]:
+                if (
+                    not hasattr(env.unwrapped, "call")
+                    or not env.unwrapped.call("has_wrapper_attr", name)[row]
+                ):
                     raise AttributeError(name)
                 return env.unwrapped.get_attr(name)[row]
 
@@ -177,6 +180,8 @@ class Vectorised(Separate):
     def _advance(self, rows: np.ndarray, actions: list[Any]) -> list[Any]:
         space, given = self.env.single_action_space, dict(zip(rows, actions, strict=True))
         padded = [given.get(row, actions[0]) for row in range(self.width)]
-        seen, *rest, _ = self.env.step(concatenate(space, padded, create_empty_array(space, self.width)))
+        seen, *rest, _ = self.env.step(
+            concatenate(space, padded, create_empty_array(space, self.width))
+        )
         results = list(zip(iterate(self.env.observation_space, seen), *rest, strict=True))
         return [results[row] for row in rows]

@@ -45,7 +45,9 @@ def _counterpart(index: int, old: Sequence[Any], new: Sequence[Any]) -> int | No
 class _Rerun(Handler):
     """Runs the model again, keeping the value of each ``old`` choice that can still have it."""
 
-    def __call__(self, model: Program, old: dict[Address, Choice], changed: Address | None) -> Trace | None:
+    def __call__(
+        self, model: Program, old: dict[Address, Choice], changed: Address | None
+    ) -> Trace | None:
         self.old, self.changed, self.score = old, changed, 0.0
         self.new: dict[Address, Choice] = {}
         self.ratio = 1.0  # how much likelier the kept choices are now than they were
@@ -105,7 +107,9 @@ def walk(model: Program, rerun: _Rerun, trace: Trace) -> Iterator[tuple[Trace, b
                 change = address, redraw(items, weighted)
                 new, odds = known.get(change, (None, 0.0))
                 if change[1] != index and change not in known:
-                    new = rerun(model, {**trace.choices, address: (change[1], items, weighted)}, address)
+                    new = rerun(
+                        model, {**trace.choices, address: (change[1], items, weighted)}, address
+                    )
                     odds = gain(new) * rerun.ratio * length_correction(trace, new) if new else 0.0
                     if not rerun.drew:
                         known[change] = new, odds

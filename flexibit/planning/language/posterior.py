@@ -106,7 +106,10 @@ class Posterior:
         # A replicate counts in proportion to the evidence that it found.
         logs = np.array([e.log_evidence or 0.0 if e.shares else -math.inf for e in self.estimates])
         weights = np.exp(logs - logs.max())
-        self._weights, self._log_mean = weights / weights.sum(), logs.max() + math.log(weights.mean())
+        self._weights, self._log_mean = (
+            weights / weights.sum(),
+            logs.max() + math.log(weights.mean()),
+        )
         pooled: dict[Any, float] = defaultdict(float)
         for weight, estimate in zip(self._weights.tolist(), self.estimates, strict=True):
             for value, share in estimate.shares.items():
@@ -297,7 +300,9 @@ class Posterior:
         return "\n".join([self._title(), *(f"  {name}: {value}" for name, value in self._rows())])
 
     def _repr_html_(self) -> str:
-        cells = "".join(f"<tr><th>{escape(k)}</th><td>{escape(v)}</td></tr>" for k, v in self._rows())
+        cells = "".join(
+            f"<tr><th>{escape(k)}</th><td>{escape(v)}</td></tr>" for k, v in self._rows()
+        )
         head = f'<thead><tr><th colspan="2">{escape(self._title())}</th></tr></thead>'
         return f'<table class="dataframe tex2jax_ignore mathjax_ignore">{head}{cells}</table>'
 

@@ -38,7 +38,9 @@ class DoorKeyEnv(MiniGridEnv):
         )
         self.step_count = 0
         cells = len(self.layout.cells)
-        self.token_labels = dict.fromkeys(("agent", "key"), self.layout.cells) | {"action": tuple(MOVES)}
+        self.token_labels = dict.fromkeys(("agent", "key"), self.layout.cells) | {
+            "action": tuple(MOVES)
+        }
         self.action_space = spaces.Discrete(len(MOVES))
         self.observation_space = spaces.Dict(
             agent=spaces.Discrete(cells), key=spaces.Discrete(cells)

@@ -14,7 +14,6 @@ from ..tables import Tables
 from .teachers import TEACHERS
 
 
-
 class DoorKey:
     """Fetch the key, open the door, go to the goal.
 

@@ -14,8 +14,8 @@ from scipy.special import ndtr
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..data.schema import Factor
-from ..predictor import TINY, divergence, draw_index
+from .data.schema import Factor
+from .predictor import TINY, divergence, draw_index
 
 MIN_DEVIATION = 0.02  # of a standardised value; without a floor, sure targets swamp the loss
 Scale = tuple[float, float]

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import random
-from pathlib import Path
 
 import pandas as pd
+
+from flexibit.network.storage import SHIPPED
 
 # What may be done in each status, how often, and the status that it leads to.
 FRONT_LINE = {
@@ -38,4 +39,4 @@ def simulate(tickets: int = 1000, seed: int = 0) -> pd.DataFrame:
 
 
 if __name__ == "__main__":
-    simulate().to_csv(Path(__file__).with_name("tickets.csv"), index=False, lineterminator="\n")
+    simulate().to_csv(SHIPPED / "data" / "tickets.csv", index=False, lineterminator="\n")

@@ -1,0 +1,58 @@
+"""How fast a training step is, against the fastest matrix product that torch has here."""
+
+from __future__ import annotations
+
+import resource
+import sys
+import time
+import timeit
+from itertools import islice
+
+import pandas as pd
+import torch
+from torch.nn import functional as F
+from torch.utils.flop_counter import FlopCounterMode
+
+import flexibit as fb
+from flexibit.network.encoding import Encoding
+from flexibit.network.learning import Lesson, descend, has_fast_bfloat16
+
+from .training import SEED, scorer
+
+
+def product_rate(precision: torch.dtype) -> float:
+    """GFLOP/s of the better of torch's two back ends: a 1 × 1 convolution goes to oneDNN."""
+    a = torch.rand(2048, 2048).to(precision)
+    image = a.view(16, 8, 16, 2048).permute(0, 3, 1, 2)
+    ways = lambda: a @ a, lambda: F.conv2d(image, a[:, :, None, None])
+    return 2 * 2048**3 / min(min(timeit.repeat(way, number=1, repeat=6)) for way in ways) / 1e9
+
+
+def measure() -> pd.DataFrame:
+    world, fast = fb.DoorKey(), has_fast_bfloat16(torch.device("cpu"))
+    data, began = world.sample(500, seed=SEED), time.process_time()
+    finished = fb.train(data, "random", recipe=fb.Recipe(), progress=False)
+    whole_run = time.process_time() - began
+    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
+    model = fb.Model(data.schema, Encoding.fit(data, 10), 10, fb.Shape())
+    steps = descend(model, data, [Lesson("random", 10)], fb.Recipe(), seed=0)
+    with FlopCounterMode(display=False) as counter:
+        next(steps)
+    seconds = min(timeit.repeat(lambda: list(islice(steps, 20)), number=1, repeat=10)) / 20
+    rate, peak = (
+        counter.get_total_flops() / seconds / 1e9,
+        product_rate(torch.bfloat16 if fast else torch.float32),
+    )
+    figures = {
+        "bits in a product": 16 if fast else 32,
+        "milliseconds a step": 1e3 * seconds,
+        "GFLOP/s": rate,
+        "fastest matrix product: GFLOP/s": peak,
+        "share of that product": rate / peak,
+        "1,500 steps: seconds": whole_run,
+        "1,500 steps: mean excess": scorer(world)(finished),
+        "1,500 steps: peak gigabytes": memory / 1e9,
+    }
+    return pd.DataFrame(figures.items(), columns=["measure", "value"])
