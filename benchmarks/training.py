@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 import flexibit as fb
-from flexibit.network.encoding import Encoding
 from flexibit.evaluation import exams
+from flexibit.network.encoding import Encoding
 from flexibit.network.learning import Lesson, descend
 
 from . import baseline

@@ -5,6 +5,7 @@ from .data.snippets import Mask
 from .data.trajectories import Trajectories
 from .evaluation import evaluate, excess
 from .exact import Exact
+from .experiments.figure6 import sweep
 from .markov import Counted
 from .network.backbones import Shape
 from .network.learning import Recipe
@@ -20,8 +21,6 @@ from .queries.rollouts import rollout
 from .queries.search import backward, beam_search
 from .worlds.doorkey.world import DoorKey
 from .worlds.tables import Tables
-
-from .experiments.figure6 import sweep
 
 __all__ = [
     "Counted",

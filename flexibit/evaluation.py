@@ -14,8 +14,8 @@ from . import masks
 from .data.schema import Schema, whole
 from .data.snippets import Mask, Snippets
 from .data.trajectories import Trajectories
-from .masks import Scheme
 from .heads import head_of
+from .masks import Scheme
 from .predictor import Predictor
 
 CHUNK_CELLS = 4_000_000  # the probabilities that are held at once

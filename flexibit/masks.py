@@ -184,10 +184,12 @@ def act(g: Grid) -> Mask:
     states, actions = len(g.schema.states), len(g.schema.actions)
     i = np.where(g.start == 0, g.pick(0, g.k), g.k)
     chosen = np.arange(g.shape[2]) < states + g.pick(0, actions - 1)
-    blind = g.chance(0.4)[:, None, None] & (g.rng.random((g.shape[0], 1, g.shape[2])) < 0.5)
-    shown = g.state & (g.t <= i) & ~blind | ~g.state & chosen & (g.t == i)
-    goal = g.part_of_state() & g.chance(0.5)[:, None]
-    mask = Mask(shown, ~chosen & (g.t == i), g.chance(0.5), goal, accounts=True)
+    has_goal, has_return = g.chance(0.45), g.chance(0.45)
+    blind = (has_goal | has_return) & g.chance(0.5)
+    hidden = blind[:, None, None] & (g.rng.random((g.shape[0], 1, g.shape[2])) < 0.5)
+    shown = g.state & (g.t <= i) & ~hidden | g.action & chosen & (g.t == i)
+    goal = g.part_of_state() & has_goal[:, None]
+    mask = Mask(shown, ~chosen & (g.t == i), has_return, goal, accounts=True)
     return replace(mask, show_rewards=(g.t < i)[:, :, 0])
 
 

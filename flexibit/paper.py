@@ -9,16 +9,18 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from . import masks, plots
+from .data.trajectories import Trajectories
 from .exact import Exact
 from .experiments import results, verdicts
+from .network.model import load
+from .network.storage import SHIPPED
 from .predictor import Predictor
-from .queries import Query, marginals, queries_from
-from .rollouts import rollout
-from .search import backward
-from .storage import SHIPPED, load
-from .trajectories import Trajectories
-from .worlds.doorkey import DoorKey
-from .worlds.layout import Cell
+from .queries.marginal import marginals
+from .queries.query import Query, queries_from
+from .queries.rollouts import rollout
+from .queries.search import backward
+from .worlds.doorkey.layout import Cell
+from .worlds.doorkey.world import DoorKey
 
 
 def _visits(return_to_go: float | None = None, later: dict[int, Cell] | None = None) -> Query:
@@ -31,7 +33,8 @@ FIGURE_3 = {
     "cloning": _visits(),
     "goal": _visits(later={9: (4, 2)}),
     "return": _visits(return_to_go=3),
-    "waypoints": _visits(later={3: (1, 4), 6: (2, 2), 9: (4, 1)}),
+    # These lie on the teacher's likeliest episode from that start.
+    "waypoints": _visits(later={3: (2, 3), 6: (3, 1), 9: (4, 3)}),
     "backward": Query(agent={9: (4, 4)}, key={9: (4, 4)}),
 }
 FIGURE_5 = _visits(later={3: (1, 2), 6: (3, 1)})
@@ -93,14 +96,22 @@ def figure5(model: Predictor, query: Query = FIGURE_5) -> Figure:
 
 
 def figure6(sweep: pd.DataFrame) -> Figure:
-    """The heatmap as the paper normalises it, and as excess over the Bayes floor."""
-    loss = verdicts.figure6(sweep, "loss")
-    panels = {
-        "Loss, divided by the smallest in its column": loss / loss.min(),
-        "Excess over the Bayes floor, in nats": verdicts.figure6(sweep, "excess"),
-    }
-    ranges = [(1, 3), (0.01, 10)]
-    return plots.heatmaps(panels, "task scored on", "trained on", ranges=ranges, height=3.9)
+    """Draw the heatmap of a sweep.
+
+    Args:
+        sweep: a table from :func:`flexibit.sweep`, or a stored one.
+
+    Returns:
+        The losses as the paper normalises them, and below them the excess. Where the truth is not
+        known, that is the excess over the best in each column.
+    """
+    loss, knows_truth = verdicts.figure6(sweep, "loss"), "excess" in sweep
+    title = f"Excess over the {'Bayes floor' if knows_truth else 'smallest loss in its column'}, in nats"
+    panels = {title: verdicts.figure6(sweep, "excess") if knows_truth else loss - loss.min()}
+    if (loss.min() > 0).all():  # a density's loss may be negative, and then a ratio means nothing
+        panels = {"Loss, divided by the smallest in its column": loss / loss.min()} | panels
+    ranges, height = [(1, 3), (0.01, 10)][-len(panels) :], 0.9 + len(loss) / 4
+    return plots.heatmaps(panels, "task scored on", "trained on", ranges=ranges, height=height)
 
 
 def write_figures(out: Path, format: str = "png", folder: Path = SHIPPED) -> list[Path]:

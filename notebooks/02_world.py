@@ -31,7 +31,7 @@ import pandas as pd
 
 import flexibit as fb
 from flexibit import plots
-from flexibit.book import say, show, source
+from flexibit.book import say, show
 
 # %% [markdown]
 # ## The rules

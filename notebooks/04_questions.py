@@ -31,7 +31,7 @@ import pandas as pd
 
 import flexibit as fb
 from flexibit import paper
-from flexibit.book import say, show, source
+from flexibit.book import say, show
 
 # %% [markdown]
 # ## Asking

@@ -28,7 +28,7 @@ folder = None  # or where your own `flexibit reproduce` wrote its results
 import pandas as pd
 
 from flexibit import paper, plots
-from flexibit.book import say, show, source
+from flexibit.book import say, show
 from flexibit.experiments import results, verdicts
 from flexibit.experiments.published import PUBLISHED
 

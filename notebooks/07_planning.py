@@ -41,7 +41,6 @@ from flexibit.planning import ListWorld, condition, flip, infer, note, partial_c
 from flexibit.planning.particles import sweep
 from flexibit.planning.problem import Problem
 
-
 # %% [markdown]
 # ## A model is a function
 #

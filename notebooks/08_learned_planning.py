@@ -32,7 +32,7 @@ import pandas as pd
 
 import flexibit as fb
 from flexibit import plots
-from flexibit.book import say, show, source
+from flexibit.book import say, show
 from flexibit.experiments import results
 from flexibit.planning import ListWorld, TableWorld, plan
 

@@ -47,7 +47,7 @@ import pandas as pd
 
 import flexibit as fb
 from flexibit import plots
-from flexibit.book import say, show, source
+from flexibit.book import say, show
 
 # Annealing suits data that are too plentiful to memorise in so few steps.
 options = {

@@ -26,7 +26,6 @@ folder = None  # or where your own `flexibit reproduce` wrote its results
 # %%
 import pandas as pd
 
-from flexibit.book import quote
 from flexibit.experiments import results
 from flexibit.experiments.reproduce import STAGES
 

@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import flexibit as fb
 from flexibit.evaluation import Exam
+from flexibit.heads import Numbers
 
 
 def test_the_loss_is_a_mean_for_each_factor_and_then_a_sum(model, data):
@@ -14,15 +17,28 @@ def test_the_loss_is_a_mean_for_each_factor_and_then_a_sum(model, data):
     assert fb.evaluate(model, data, "future", snippets=100)["future"] == pytest.approx(total, 1e-5)
 
 
-def test_excess_agrees_with_a_difference_of_losses(model, exact, world):
-    test = world.sample(4000, seed=5)
-    difference = fb.evaluate(model, test) - fb.evaluate(exact, test)
-    assert np.abs(fb.excess(model, exact, test) - difference).max() < 0.035
+def test_excess_is_the_expected_difference_of_losses(model, exact, data):
+    """Averaged over every action that the teacher might have taken, with no sampling noise."""
+    exam = Exam.draw(data, "bc", 10, 200, seed=0)
+    ours, truth = exam.answers(model), exam.answers(exact)
+    expected = 0
+    for action in range(4):
+        batch = replace(exam.batch, tokens=np.where(exam.mask.target, action, exam.batch.tokens))
+        other = replace(exam, batch=batch)
+        expected += (truth["action"][:, action] * (other.loss(ours) - other.loss(truth))).mean()
+    assert fb.excess(model, exact, data, "bc", snippets=200).item() == pytest.approx(
+        expected, abs=1e-9
+    )
+
+
+def test_the_divergence_of_normals_is_the_closed_form():
+    found = Numbers(2).kl(np.array([[1.0, 2.0]]), np.array([[3.0, 0.5]]))
+    assert found.item() == pytest.approx(np.log(0.5 / 2) + (4 + 4) / (2 * 0.25) - 0.5)
 
 
 def test_the_shipped_models_meet_their_targets(model, best, exact, world):
     test = world.sample(4000, seed=6)
     assert fb.excess(model, exact, test).mean() <= 0.18
     excess = fb.excess(best, exact, test)
-    assert excess.mean() <= 0.05
+    assert excess.mean() <= 0.045
     assert excess.max() <= 0.10

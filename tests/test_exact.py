@@ -1,11 +1,14 @@
+import gymnasium
 import numpy as np
 import pytest
 from reference import every_episode
+from scipy import stats
 
 import flexibit as fb
-from flexibit import exact as exact_module
+from flexibit import chains
+from flexibit.data.snippets import Snippets
+from flexibit.evaluation import exams
 from flexibit.experiments.released import RELEASED_TASKS
-from flexibit.trajectories import Snippets
 
 
 @pytest.mark.parametrize("name", ["noisy", "paper", "released"])
@@ -16,7 +19,7 @@ def test_it_equals_brute_force_under_any_mask(name, noisy):
     rows = rng.choice(len(tokens), 60, p=chances)
     shown = rng.random(tokens[rows].shape) < rng.random((60, 1, 1))
     wanted = np.where(rng.random(60) < 0.5, returns[rows], np.nan)
-    evidence = Snippets(np.where(shown, tokens[rows], np.nan), wanted, np.zeros(60, int))
+    evidence = Snippets.of(np.where(shown, tokens[rows], np.nan), wanted)
     beliefs, log_evidence = fb.Exact(tables).posterior(evidence)
     for i, row in enumerate(rows):
         agree = ((tokens == tokens[row]) | ~shown[i]).all((1, 2))
@@ -30,7 +33,7 @@ def test_it_equals_brute_force_under_any_mask(name, noisy):
 def test_reference_values(exact):
     assert fb.marginals(exact)["agent"][9, 15] == pytest.approx(0.0351970, abs=1e-7)
     returns = np.array(exact.schema.returns)
-    blank = Snippets(np.full((14, 10, 3), np.nan), returns, np.zeros(14, int))
+    blank = Snippets.of(np.full((14, 10, 3), np.nan), returns)
     assert np.exp(exact.posterior(blank)[1]) @ returns == pytest.approx(3.1157820, abs=1e-7)
     later = {3: (1, 2), 6: (3, 1)}
     agent = fb.marginals(exact, fb.Query(agent={0: (2, 4)} | later, key={0: (1, 3)} | later))[
@@ -49,9 +52,13 @@ def test_reference_values(exact):
     ],
 )
 def test_bayes_floors(teacher, tasks, floors):
+    """Each floor is an entropy, which has far less noise than a loss. The references are ±0.01."""
     world = fb.DoorKey(teacher=teacher)
-    losses = fb.evaluate(fb.Exact(world), world.sample(12_000), tasks, snippets=12_000)
-    assert losses.tolist() == pytest.approx(floors, abs=0.04)
+    exact, found = fb.Exact(world), []
+    for _, exam in exams(exact, world.sample(12_000), tasks, 12_000, 0):
+        beliefs = [each for each in exam.answers(exact).values() if len(each)]
+        found.append(sum(stats.entropy(each, axis=1).mean() for each in beliefs))
+    assert found == pytest.approx(floors, abs=0.015)
 
 
 def test_impossible_evidence_is_named(exact):
@@ -60,6 +67,59 @@ def test_impossible_evidence_is_named(exact):
 
 
 def test_too_large_a_problem_is_refused(world, monkeypatch):
-    monkeypatch.setattr(exact_module, "MAX_EDGES", 1000)
+    monkeypatch.setattr(chains, "MAX_EDGES", 1000)
     with pytest.raises(ValueError, match="limit is 1,000"):
-        fb.Exact(world)
+        fb.marginals(fb.Exact(world))
+
+
+def test_a_window_anywhere_in_an_episode_agrees_with_the_whole():
+    world = fb.DoorKey(horizon=14)
+    exact, data = fb.Exact(world), world.sample(1)
+    window = data.snippets(4, np.array([6]))
+    evidence = window.show(fb.Mask(np.arange(4)[:, None] == 1, False))
+    step = data.to_frame().iloc[7]
+    whole = fb.marginals(
+        exact, fb.Query(agent={7: step.agent}, key={7: step.key}, action={7: step.action})
+    )
+    assert exact.predict(evidence)["agent"][0] == pytest.approx(whole["agent"][6:10])
+    owed = exact.predict(
+        data.snippets(4, np.array([12])).show(fb.Mask(np.arange(3) < 2, False, True))
+    )
+    assert owed["action"][0, 1, data["action"][0, 13]] > 0.2
+    assert (
+        fb.excess(
+            fb.Counted(world.sample(3000), context=4), exact, world.sample(50), "bc", snippets=50
+        ).item()
+        < 0.02
+    )
+
+
+@pytest.fixture(scope="module")
+def lake():
+    env = gymnasium.make("FrozenLake-v1")
+    tables = fb.Tables.from_env(env, np.full((16, 4), 0.25), horizon=7)
+    return tables, fb.Trajectories.from_env(env, episodes=4000, max_steps=7)
+
+
+def test_tables_environments_and_both_chains_agree_on_ended_episodes(lake):
+    tables, played = lake
+    exact, reached = fb.Exact(tables), (played.lengths[:, None] > np.arange(8)).mean(0)
+    for predictor in exact, fb.Counted(played, context=8):
+        found = fb.marginals(predictor)
+        assert found.reached == pytest.approx(reached, abs=0.025)
+        assert found["obs"][4] == pytest.approx(
+            np.bincount(played["obs"][played.lengths > 4, 4], minlength=16)
+            / (played.lengths > 4).sum(),
+            abs=0.03,
+        )
+    for made in tables.sample(4000), fb.sample(exact, n=4000):
+        assert made.lengths.mean() == pytest.approx(played.lengths.mean(), abs=0.15)
+        assert made.terminated.mean() == pytest.approx(played.terminated.mean(), abs=0.03)
+    assert tables.replay(played)[0].all()
+    assert np.isfinite(fb.log_likelihood(exact, played.select(slice(200)))).all()
+
+
+@pytest.mark.parametrize("query", [fb.Query(return_to_go=1), fb.Query(obs={-1: 15})])
+def test_every_exact_sample_of_a_crossing_crosses(lake, query):
+    found = fb.sample(fb.Exact(lake[0]), query, n=100, world=lake[0])
+    assert found.met.all() and found.terminated.all() and (found.returns == 1).all()

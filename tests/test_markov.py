@@ -30,3 +30,51 @@ def test_states_that_never_recur_are_refused():
     cart = fb.Trajectories.from_env(gymnasium.make("CartPole-v1"), episodes=2)
     with pytest.raises(ValueError, match="'obs_0' is continuous"):
         fb.train(cart, splice=True)
+
+
+def test_splices_end_on_a_final_state_where_episodes_do():
+    walks = np.random.default_rng(0).integers(3, size=(50, 5))
+    made = splice(fb.Trajectories.from_arrays({"s": walks}, {"a": walks[:, 1:]}), 200)
+    assert (made["a"][:, :4] == made["s"][:, 1:]).all()
+    assert (made["a"][:, 4] == -1).all()
+
+
+def test_smoothing_evens_out_starts_that_are_really_even(world):
+    data = world.sample(500)
+    spreads = [
+        np.unique(each.tokens[each.offsets, :2], axis=0, return_counts=True)[1].std()
+        for each in (splice(data, 20_000), splice(data, 20_000, smooth=True))
+    ]
+    assert spreads[1] < 0.6 * spreads[0]
+
+
+@pytest.mark.parametrize("pays", [1, 0.3])
+def test_counting_knows_what_the_last_step_pays(pays):
+    first = np.random.default_rng(0).integers(2, size=600)
+    states, actions = np.c_[0 * first, 1 + first], np.c_[first, 0 * first]
+    counted = fb.Counted(
+        fb.Trajectories.from_arrays({"s": states}, {"a": actions}, np.c_[0 * first, pays * first])
+    )
+    assert fb.marginals(counted, fb.Query(return_to_go=pays))["a"][0] == pytest.approx(
+        [0, 1], abs=0.01
+    )
+
+
+def test_counting_knows_random_rewards():
+    rng = np.random.default_rng(0)
+    arm = rng.integers(2, size=(4000, 1))
+    data = fb.Trajectories.from_arrays(
+        {"s": 0 * arm}, {"a": arm}, 1.0 * (rng.random(arm.shape) < 0.2 + 0.4 * arm)
+    )
+    assert fb.marginals(fb.Counted(data), fb.Query(return_to_go=1))["a"][0, 1] == pytest.approx(
+        0.75, abs=0.03
+    )
+
+
+def test_a_few_counts_still_condition_on_all_that_is_shown(world, data):
+    counted, cells = fb.Counted(world.sample(50)), np.array(world.layout.cells)
+    near = [
+        fb.marginals(counted, query)["agent"][1] @ (abs(cells - query.pins["agent"][0]).sum(1) <= 1)
+        for query in fb.queries_from(data, [0, 9])
+    ]
+    assert np.mean(near) > 0.85

@@ -86,3 +86,30 @@ def test_a_function_works_wherever_a_name_does(data, exact):
 def test_bad_schemes_are_refused(data, scheme, reason):
     with pytest.raises(ValueError, match=reason):
         drawn(scheme, data)
+
+
+def test_a_short_episodes_goal_is_its_own_last_state():
+    steps = [np.arange(n) for n in (3, 6)]
+    batch, mask = drawn("goal", fb.Trajectories.from_arrays({"s": steps}, {"a": steps}), 6, 200)
+    assert mask.shown[np.arange(200), batch.lengths - 1, 0].all()
+
+
+def test_acting_never_shows_a_past_action_or_a_later_step(data):
+    batch, mask = drawn("act", data, context=2)
+    now = mask.target[:, :, 2].argmax(1)
+    assert mask.target[:, :, 2].sum(1).max() == 1
+    assert not mask.shown[:, :, 2].any()
+    assert not mask.shown[(now == 0) & mask.target.any((1, 2)), 1].any()
+    assert (now[(batch.timestep > 0) & (batch.lengths == 2)] == 1).all()
+    assert not mask.show_rewards[:, 1].any()
+
+
+def test_a_reward_is_shown_only_with_the_return_and_the_state_that_it_led_to(data):
+    batch, mask = drawn("story", data)
+    told = ~np.isnan(batch.show(mask).rewards)
+    assert told.any() and not told[~mask.show_return].any()
+    assert mask.shown[:, 1:, :2][told[:, :-1]].all()
+
+
+def test_a_mixture_of_one_is_that_one():
+    assert masks.mixture("bc") is masks.bc

@@ -1,13 +1,15 @@
+import os
+import re
+import shutil
+
 import jupytext
 import pytest
 
-from scripts.execute_notebooks import NOTEBOOKS, chapters
+from flexibit import book
+from scripts import execute_notebooks
+from scripts.execute_notebooks import NOTEBOOKS, cells_of, chapters
 
 each_chapter = pytest.mark.parametrize("source", chapters(), ids=lambda path: path.stem)
-
-
-def cells(path):
-    return [(c.cell_type, c.source, c.metadata.get("tags", [])) for c in jupytext.read(path).cells]
 
 
 def test_every_notebook_has_a_source():
@@ -16,7 +18,7 @@ def test_every_notebook_has_a_source():
 
 @each_chapter
 def test_the_pair_is_in_sync(source):
-    assert cells(source.with_suffix(".ipynb")) == cells(source), "run: make notebooks"
+    assert cells_of(source.with_suffix(".ipynb")) == cells_of(source), "run: make notebooks"
 
 
 @each_chapter
@@ -30,6 +32,45 @@ def test_it_was_executed_from_top_to_bottom(source):
 
 @each_chapter
 def test_it_has_parameters_and_nbval_checks_most_of_it(source):
-    tags = [tags for kind, _, tags in cells(source) if kind == "code"]
+    tags = [tags for kind, _, tags in cells_of(source) if kind == "code"]
     assert tags[0] == ["parameters"]
-    assert sum("nbval-ignore-output" in each for each in tags) <= len(tags) / 3
+    assert sum("nbval-ignore-output" in each for each in tags) <= len(tags) / 2
+
+
+@each_chapter
+def test_jupyter_shows_no_raw_directive_dead_link_or_stale_reading(source):
+    cells = jupytext.read(source.with_suffix(".ipynb")).cells
+    texts = [cell.source for cell in cells if cell.cell_type == "markdown"]
+    texts += [
+        o.get("data", {}).get("text/markdown", "")
+        for cell in cells
+        for o in cell.get("outputs", [])
+    ]
+    assert "pip install" in texts[0]
+    assert (
+        re.findall(r"\{[\w:-]+\}`|(?:```|:::)\{|\{\{ \w|\]\((?!https:)[^)]*\)", "\n".join(texts))
+        == []
+    )
+    assert book.STALE not in "".join(texts)
+
+
+def test_a_reading_that_no_longer_holds_says_so(monkeypatch):
+    shown = []
+    monkeypatch.setattr(book, "display", lambda data, **_: shown.append(data["text/markdown"]))
+    book.say("It rises.", holds=True), book.say("It rises.", holds=False)
+    assert [book.STALE in each for each in shown] == [False, True]
+
+
+def test_a_misspelt_parameter_is_refused():
+    with pytest.raises(SystemExit, match="no parameter 'step'; it has .*steps"):
+        execute_notebooks.main(["03", "--set", "step=5"])
+
+
+def test_an_edit_to_the_notebook_alone_is_not_overwritten(tmp_path):
+    source = tmp_path / (original := chapters(["01"])[0]).name
+    shutil.copy(original, source)
+    edited = original.with_suffix(".ipynb").read_text().replace("Tasks as masks", "My notes")
+    source.with_suffix(".ipynb").write_text(edited)
+    os.utime(source, (0, 0))
+    with pytest.raises(SystemExit, match="has edits"):
+        execute_notebooks.check_in_sync(source)

@@ -12,7 +12,9 @@ from flexibit import plots
 
 def test_importing_loads_nothing_that_draws():
     heavy = {"matplotlib", "seaborn", "pygame", "minigrid", "minari", "distributed", "sphinx"}
-    script = f"import sys, flexibit, flexibit.planning; print(sorted({heavy} & set(sys.modules)))"
+    script = (
+        f"import sys, flexibit.api, flexibit.planning; print(sorted({heavy} & set(sys.modules)))"
+    )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
 
 
@@ -24,6 +26,7 @@ def test_users_labels_are_drawn_as_text_and_their_settings_are_left_alone():
     size = mpl.rcParams["font.size"]
     figures = [
         plots.lines({broken: table}, broken, broken),
+        plots.lines(table.set_axis(["$5 (10%) to $10", broken]), "x", "y"),
         plots.beliefs(model.schema, fb.marginals(model)),
         plots.bars(table.set_axis([broken, "c"]), broken, broken),
         plots.heatmaps({broken: table}, broken, broken, ranges=[(1, 2)]),
@@ -32,3 +35,10 @@ def test_users_labels_are_drawn_as_text_and_their_settings_are_left_alone():
         figure.savefig(io.BytesIO())
     assert figures[0].legends[0].get_texts()[1].get_text() == "_b"
     assert mpl.rcParams["font.size"] == size
+
+
+def test_long_labels_stay_distinct():
+    labels = [f"{'x' * 45}{end}{'y' * 45}" for end in "ab"]
+    data = fb.Trajectories.from_arrays({"s": [labels]})
+    ticks = plots.beliefs(data.schema, fb.marginals(fb.Counted(data))).axes[0].get_yticklabels()
+    assert len({tick.get_text() for tick in ticks}) == 2

@@ -17,9 +17,9 @@ from .. import masks
 from ..data.episodes import Episodes
 from ..data.schema import whole
 from ..data.snippets import CUT, END, REWARD, Mask, Snippets
+from ..heads import Head
 from ..masks import Scheme
 from .backbones import Shape
-from ..heads import Head
 from .model import Model, must_go_on
 from .muon import Muon
 
@@ -82,13 +82,13 @@ class Lesson:
 
 
 def lessons_of(scheme: str | Scheme, model: Model, steps: int) -> list[Lesson]:
-    """In long episodes, acting is learned on many short snippets of its own."""
+    """Acting needs only a glance back, so it is learned on many short snippets of its own."""
     schema, glance = model.schema, min(masks.GLANCE, model.context)
     if masks.named(scheme) is masks.act:
         return [Lesson(scheme, glance, 3, ahead=8)]
     if masks.named(scheme) is not masks.flexible:
         return [Lesson(scheme, model.context)]
-    if not schema.actions or model.encoding.last_start == 0:
+    if not schema.actions:
         return [Lesson(scheme, model.context, ahead=8)]
     # A small table would soon be memorised by those, and training would have to stop too early.
     share = float(np.clip(steps / 20_000, 0.25, 3))

@@ -13,11 +13,11 @@ from torch import Tensor, nn
 
 from ..data.schema import Factor, Schema, as_label
 from ..data.snippets import END, REWARD, Snippets
+from ..heads import Head, Labels, Scale, head_of
 from ..predictor import Beliefs, make_certain
 from . import storage
 from .backbones import Block, Shape, linear, norm
 from .encoding import Encoding, plain_width
-from ..heads import Head, Labels, Scale, head_of
 
 
 class Model(nn.Module):

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..queries.query import Query
 from ..data.schema import as_label
+from ..queries.query import Query
 from ..worlds.tables import World, tables_of
 from .language.choices import Weighted
 

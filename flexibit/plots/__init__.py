@@ -3,6 +3,7 @@
 from .boards import frames, frequencies, marginal_rows, paths
 from .charts import bars, beliefs, heatmaps, intervals, lines
 from .diagrams import architecture, mask_grid, particles
+from .scenes import kitchen, maze
 
 __all__ = [
     "architecture",
@@ -12,9 +13,11 @@ __all__ = [
     "frequencies",
     "heatmaps",
     "intervals",
+    "kitchen",
     "lines",
     "marginal_rows",
     "mask_grid",
+    "maze",
     "particles",
     "paths",
 ]

@@ -13,8 +13,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
-from ..predictor import Beliefs
-from ..schema import Schema
+from ..data.schema import Schema
 from .style import BLUE, GREY, INK, MARKERS, PALETTE, SHADES, canvas, is_truth, plain, styled
 
 Panels = Mapping[str, pd.DataFrame] | pd.DataFrame
@@ -48,9 +47,18 @@ def _legend(figure: Figure, handles: Mapping[Any, Any]) -> None:
 def lines(
     panels: Panels, x: Labels, y: Labels, *, log: Labels = "", columns: int = 4, height: float = 3.1
 ) -> Figure:
-    """Each column against the index. ``log`` names the logarithmic axes: "x", "y" or "xy".
+    """Each column against the index.
 
-    ``x``, ``y`` and ``log`` may each be a list, with an entry for each panel.
+    Args:
+        panels: a table, or several by title.
+        x: the label of the x axis, or one for each panel.
+        y: likewise. With one label, the panels share the axis.
+        log: the logarithmic axes, ``"x"``, ``"y"`` or ``"xy"``, or a list of those.
+        columns: the panels in a row.
+        height: in inches.
+
+    Returns:
+        The figure.
     """
     panels = _panels(panels)
     looks, handles, columns = _looks(panels), {}, min(columns, len(panels))
@@ -60,7 +68,7 @@ def lines(
         for name, column in table.items():
             (colour, marker), points = looks[name], column.dropna()
             (handles[name],) = ax.plot(
-                points.index,
+                points.index.map(plain) if points.index.dtype.kind == "O" else points.index,
                 points,
                 "--" if is_truth(name) else "-",
                 color=colour,
@@ -93,7 +101,18 @@ def lines(
 def bars(
     panels: Panels, x: Labels, y: Labels, *, sideways: bool = False, height: float = 3
 ) -> Figure:
-    """A group of bars for each row. Sideways, they carry their values."""
+    """A group of bars for each row. Sideways, they carry their values.
+
+    Args:
+        panels: a table, or several by title.
+        x: the label of the x axis, or one for each panel.
+        y: likewise.
+        sideways: lay the bars flat.
+        height: in inches.
+
+    Returns:
+        The figure.
+    """
     panels = _panels(panels)
     looks, handles = _looks(panels), {}
     figure, axes = canvas(1, len(panels), height, sharey=isinstance(y, str))
@@ -126,7 +145,18 @@ def heatmaps(
     ranges: Sequence[tuple[float, float]],
     height: float = 4.4,
 ) -> Figure:
-    """Annotated cells, each panel coloured on a log scale over its range. ``height`` is of each."""
+    """Annotated cells, each panel coloured on a log scale over its range.
+
+    Args:
+        panels: tables by title.
+        x: the label of the columns.
+        y: that of the rows.
+        ranges: the palest and darkest value of each panel.
+        height: of each panel, in inches.
+
+    Returns:
+        The figure.
+    """
     figure, axes = canvas(len(panels), 1, height * len(panels))
     for ax, (title, table), (low, high) in zip(axes.flat, panels.items(), ranges, strict=True):
         sns.heatmap(
@@ -153,7 +183,16 @@ def _short(value: float) -> str:
 
 @styled
 def intervals(panels: Mapping[str, pd.DataFrame], x: str, columns: int = 3) -> Figure:
-    """Columns ``gain``, ``low`` and ``high``. A marker is filled if its interval excludes zero."""
+    """Columns ``gain``, ``low`` and ``high``. A marker is filled if its interval excludes zero.
+
+    Args:
+        panels: tables by title.
+        x: the label of the x axis.
+        columns: the panels in a row.
+
+    Returns:
+        The figure.
+    """
     rows = -(-len(panels) // columns)
     figure, axes = canvas(rows, columns, 2.3 * rows + 0.3, sharey=True)
     for ax, (title, table) in zip(axes.flat, panels.items(), strict=False):
@@ -174,8 +213,16 @@ def intervals(panels: Mapping[str, pd.DataFrame], x: str, columns: int = 3) -> F
 
 
 @styled
-def beliefs(schema: Schema, marginals: Beliefs) -> Figure:
-    """What :func:`flexibit.marginals` gives, for any schema: a panel for each factor."""
+def beliefs(schema: Schema, marginals: Mapping[str, np.ndarray]) -> Figure:
+    """What :func:`flexibit.marginals` gives, for any schema: a panel for each factor.
+
+    Args:
+        schema: the predictor's.
+        marginals: by factor.
+
+    Returns:
+        The figure.
+    """
     factors = [schema.factors[schema.index(name)] for name in marginals]
     sizes = [min(len(factor.labels), 40) if factor.labels else 6 for factor in factors]
     figure, axes = canvas(
@@ -199,4 +246,7 @@ def beliefs(schema: Schema, marginals: Beliefs) -> Figure:
 def _probabilities(ax: Axes, belief: np.ndarray, labels: Sequence[Any]) -> None:
     ax.imshow(belief.T, cmap=SHADES, vmin=0, vmax=1, aspect="auto", interpolation="none")
     ticks = range(0, len(labels), -(-len(labels) // 40))
-    ax.set_yticks(ticks, [plain(labels[i])[:40] for i in ticks])
+    short = [text if len(text) <= 40 else f"{text[:19]}…{text[-19:]}" for text in map(str, labels)]
+    # Labels that differ only in what was cut out are told apart by their number.
+    names = [f"{text} ({i})" if short.count(text) > 1 else text for i, text in enumerate(short)]
+    ax.set_yticks(ticks, [plain(names[i]) for i in ticks])

@@ -10,9 +10,9 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyBboxPatch, Patch
 
-from ..masks import Mask
-from ..model import Model
-from ..schema import Schema
+from ..data.schema import Schema
+from ..data.snippets import Mask
+from ..network.model import Model
 from .style import BLUE, GREY, INK, ORANGE, PALE, SKY, canvas, plain, styled
 
 ROLES = {"hidden": PALE, "shown": BLUE, "hidden, and predicted": ORANGE}
@@ -42,7 +42,15 @@ def _key(figure: Figure) -> None:
 
 @styled
 def mask_grid(schema: Schema, masks: Mapping[str, Mask]) -> Figure:
-    """The paper's Figure 1: the first snippet of each mask."""
+    """The paper's Figure 1: the first snippet of each mask.
+
+    Args:
+        schema: of the data.
+        masks: by title.
+
+    Returns:
+        The figure.
+    """
     rows = -(-len(masks) // 2)
     figure, axes = canvas(rows, 2, 0.75 + rows * (0.45 + 0.2 * len(schema.factors)))
     for ax, (title, mask) in zip(axes.flat, masks.items(), strict=False):
@@ -57,7 +65,15 @@ def mask_grid(schema: Schema, masks: Mapping[str, Mask]) -> Figure:
 
 @styled
 def architecture(model: Model, mask: Mask) -> Figure:
-    """The paper's Figure 2, for this model: from a masked snippet, down to its predictions."""
+    """The paper's Figure 2, for this model: from a masked snippet, down to its predictions.
+
+    Args:
+        model: any model.
+        mask: one that was drawn for it.
+
+    Returns:
+        The figure.
+    """
     figure, axes = canvas(3, 1, 5.2, sharex=True, height_ratios=[1, 2.6, 0.75])
     top, middle, bottom = axes.flat
     _tokens(top, model.schema, Mask(mask.shown, np.zeros_like(mask.target), mask.show_return))
@@ -94,7 +110,15 @@ def architecture(model: Model, mask: Mask) -> Figure:
 
 @styled
 def particles(steps: Sequence[Mapping[str, float]], target: str) -> Figure:
-    """For each number of moves, a column of states with their shares of the weight."""
+    """For each number of moves, a column of states with their shares of the weight.
+
+    Args:
+        steps: for each number of moves, ``{state: share}``.
+        target: whose prefixes stand out.
+
+    Returns:
+        The figure.
+    """
     figure, axes = canvas(1, 1, 2.9)
     ax = axes[0, 0]
     for t, shares in enumerate(steps):

@@ -95,9 +95,14 @@ def _run(
     known, running = script.known, np.arange(len(queries))
     lengths, terminated = np.full(len(queries), rows), np.zeros(len(queries), bool)
     order = [group for group in groups(predictor) if group[0] >= states]
+    # A window that holds the whole episode sees every pin and all the history. But a return is
+    # best followed as it was learned, a glance at a time.
+    pursues_return = ~np.isnan(known.return_to_go) & (script.pins[:, 1] >= rows)
+    glances = "glance" in skills_of(predictor) and (
+        rows > predictor.context or pursues_return.all()
+    )
     for t in range(steps):
         known.tokens[running, t, :states] = theirs.translate(real.tokens[running, t], mine.states)
-        glances = "glance" in skills_of(predictor)
         evidence = (
             script.glance(running, t) if glances else script.window(running, t, predictor.context)
         )

@@ -11,16 +11,7 @@ from gymnasium import spaces
 
 from .doorkey.layout import MOVES, Cell, distances
 
-WALLS = np.array([[mark == "#" for mark in row] for row in """
-########
-#..##..#
-#..#...#
-##...###
-#..#...#
-#.#..#.#
-#...#..#
-########
-""".split()])  # fmt: skip
+WALLS = np.array([[mark == "#" for mark in row] for row in ["########", "#..##..#", "#..#...#", "##...###", "#..#...#", "#.#..#.#", "#...#..#", "########"]])  # fmt: skip
 """PointMaze's medium map, top row first. A cell is one unit wide, and (0, 0) is the map's centre."""
 FREE = frozenset((int(row), int(column)) for row, column in np.argwhere(~WALLS))
 NAMES = "x", "y", "goal_x", "goal_y"

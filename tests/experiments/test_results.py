@@ -1,36 +1,44 @@
+import shutil
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
 from reference import TINY
 
 import flexibit as fb
-from flexibit import cli
-from flexibit.experiments import reproduce, results, runner, verdicts
-from flexibit.experiments.doorkey import Run
+from flexibit import cli, paper
+from flexibit.experiments import figure6, reproduce, results, runner, tuning, verdicts
+from flexibit.experiments.doorkey import DoorKeyTrial
 from flexibit.masks import TASKS
 
 
 @pytest.mark.parametrize("stage", reproduce.STAGES)
 def test_the_shipped_table_is_of_todays_recipe(stage):
-    planned = {job.key for _, job in reproduce.STAGES[stage](results.read)}
-    assert set(results.read(stage).key) == planned, f"run: make reproduce ONLY={stage}"
+    jobs, remedy = (
+        [job for _, job in reproduce.STAGES[stage](results.read)],
+        f"run: make reproduce ONLY={stage}",
+    )
+    assert set(results.read(stage).key) == {job.key for job in jobs}, remedy
+    assert results.provenance(stage)["draws"] == reproduce.draws_of(jobs), remedy
     assert results.provenance(stage)["recipe_version"] == runner.RECIPE_VERSION
 
 
-def test_retraining_a_slice_gives_the_table():
-    """The shipped model, fine-tuned to one task, and a specialist from scratch."""
-    table = results.read("sweep-500")
-    for labels, job in reproduce.STAGES["sweep-500"](results.read):
-        regime = labels["regime"]
-        if (job.seed, job.scheme) == (0, "bc") and regime != "all+finetune":
-            rows, _ = job.run(fb.load("doorkey") if job.parent else None)
-            stored = table[table.key == job.key].set_index("task")
-            again = pd.DataFrame(rows).set_index("task")
-            assert again.excess["bc"] == pytest.approx(stored.excess["bc"], abs=0.004), regime
-            assert again.floor.tolist() == pytest.approx(stored.floor.tolist(), abs=1e-3)
+@pytest.mark.parametrize(("stage", "name"), [("sweep-500", "doorkey"), ("best", "doorkey-best")])
+def test_scoring_a_shipped_model_gives_its_rows(stage, name):
+    (job,) = (
+        job for labels, job in reproduce.STAGES[stage](results.read) if labels.get("ship") == name
+    )
+    stored, again = (
+        results.read(stage).query("key == @job.key"),
+        pd.DataFrame(job.scores(fb.load(name))),
+    )
+    for column in "loss", "floor", "excess":
+        assert again[column].tolist() == pytest.approx(stored[column].tolist(), rel=1e-3, abs=1e-6)
 
 
-@pytest.mark.parametrize(("size", "seeds"), [(50, 3), (500, 6), (1000, 3)])
+@pytest.mark.parametrize(("size", "seeds"), [(50, 3), (500, tuning.SEEDS[500]), (1000, 3)])
 def test_the_cells_behind_the_verdicts_are_precise(size, seeds):
     table = results.read(f"sweep-{size}")
     assert len(table) == seeds * 26 * 8
@@ -63,7 +71,9 @@ def test_verdicts_follow_the_evidence(tuned, noise, expected):
 
 
 def test_reproduce_writes_a_table_and_its_model(tmp_path, monkeypatch):
-    run = Run(scheme="random", recipe=TINY, trajectories=20, validation=0, test=20, keep=True)
+    run = DoorKeyTrial(
+        scheme="random", recipe=TINY, trajectories=20, validation=0, test=20, keep=True
+    )
     monkeypatch.setitem(reproduce.STAGES, "best", lambda read: [({"ship": "mine"}, run)])
     cli.main(["reproduce", "best", "--out", str(tmp_path), "--workers", "1"])
     assert results.read("best", tmp_path).task.tolist() == list(TASKS)
@@ -76,3 +86,51 @@ def test_figures_are_written_in_the_format_asked_for(tmp_path):
     cli.main(["figures", "--out", str(tmp_path / "new"), "--format", "pdf"])
     written = {path.name: path.read_bytes()[:4] for path in (tmp_path / "new").iterdir()}
     assert written == {f"figure-{n}.pdf": b"%PDF" for n in (1, 3, 5, 6)}
+
+
+def test_a_table_that_was_cut_short_is_refused(tmp_path):
+    shutil.copy(results.SHIPPED / "sweep-500.json", tmp_path)
+    lines = (results.SHIPPED / "sweep-500.csv").read_text().splitlines(keepends=True)
+    for text in "".join(lines[:401]), "".join(lines[:-3]), "".join(lines)[:-5]:
+        (tmp_path / "sweep-500.csv").write_text(text)
+        with pytest.raises(SystemExit, match="cut short"):
+            cli.main(["figures", "--results", str(tmp_path), "--out", str(tmp_path)])
+
+
+def test_the_command_gives_its_version_without_loading_torch():
+    script = "import sys, atexit; atexit.register(lambda: print('torch' in sys.modules)); from flexibit import cli; cli.main(['--version'])"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == [
+        "flexibit",
+        fb.__version__,
+        "False",
+    ]
+
+
+def test_a_sweep_runs_on_any_data_and_schemes_and_is_keyed_on_both(world, exact, tmp_path):
+    def run(data, step, **options):
+        tasks = {"bc": "bc", "mine": lambda g: fb.Mask(g.t != step, g.t == step)}
+        common = {"recipe": TINY, "snippets": 20, "runs": tmp_path, "workers": 1, "progress": False}
+        return fb.sweep(data, schemes="random", tasks=tasks, **common, **options)
+
+    data = world.sample(40)
+    table = run(data, 3, seeds=2, backbones=["transformer", "gru"])
+    assert len(table) == 2 * 2 * 5 * 2 and "excess" not in table
+    cells = verdicts.figure6(table, "loss")
+    assert list(cells) == ["bc", "mine"] and {"mine", "random+finetune, gru"} <= set(cells.index)
+    assert verdicts.verdicts(table).claim.tolist() == ["4 of 8", "6 of 8"]
+    assert "random, gru" in [
+        label.get_text() for label in paper.figure6(table).axes[0].get_yticklabels()
+    ]
+    assert run(data, 3, seeds=2, backbones=["transformer", "gru"]).equals(table)  # the times too
+    for changed in (world.sample(40, seed=1), 3), (data, 4):
+        jobs = figure6.trials(
+            changed[0],
+            2,
+            "random",
+            {"bc": "bc", "mine": lambda g, t=changed[1]: fb.Mask(g.t != t, g.t == t)},
+            recipe=TINY,
+            snippets=20,
+        )
+        assert not {job.key for _, job in jobs} & set(table.key)
+    (_, job), *_ = figure6.trials(data, 1, "random", "bc", truth=exact, recipe=TINY, snippets=20)
+    assert job.run(None)[0][0]["excess"] > 0

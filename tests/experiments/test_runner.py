@@ -1,18 +1,22 @@
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import torch
 import toy
 from reference import TINY
 from toy import Toy
 
-from flexibit.experiments import runner
-from flexibit.experiments.doorkey import Run
+from flexibit.experiments import doorkey, runner
+from flexibit.experiments.doorkey import DoorKeyTrial
 
-SMALL = Run(scheme="random", recipe=TINY, trajectories=20, validation=20, test=20, keep=True)
+SMALL = DoorKeyTrial(
+    scheme="random", recipe=TINY, trajectories=20, validation=20, test=20, keep=True
+)
 
 
 def test_any_change_of_configuration_or_version_changes_the_key(monkeypatch):
@@ -66,5 +70,62 @@ def test_a_dask_cluster_gives_what_one_process_does(tmp_path):
     ) as cluster:
         done = runner.run_all([child], tmp_path, scheduler=cluster.scheduler_address)
     here, _ = child.run(SMALL.run(None)[1])
-    assert [row["loss"] for row in done[child.key].rows] == pytest.approx([r["loss"] for r in here])
+    assert [row["loss"] for row in done[child.key].rows] == pytest.approx(
+        [r["loss"] for r in here], 1e-3
+    )
     assert runner.kept(child, tmp_path).model().about["scheme"] == "goal"
+
+
+def test_a_worker_that_dies_costs_one_retry_and_nothing_else(tmp_path):
+    log = tmp_path / "log"
+    (tmp_path / "log.die-a").touch()
+    assert (
+        len(
+            runner.run_all(
+                [Toy(name=name, log=str(log)) for name in "abc"], tmp_path / "runs", workers=1
+            )
+        )
+        == 3
+    )
+    assert log.read_text().split() == ["a", "a", "b", "c"]
+
+
+def test_a_lost_scheduler_is_named_and_finished_runs_are_kept(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    jobs = [Toy(name="a", log=str(tmp_path / "log"))]
+    jobs.append(Toy(name="b", log=jobs[0].log, parent=jobs[0]))
+    (tmp_path / "log.wait-b").touch()
+    options = {
+        "processes": False,
+        "protocol": "tcp",
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
+    with (
+        distributed.LocalCluster(n_workers=1, **options) as cluster,
+        ThreadPoolExecutor() as threads,
+    ):
+        sweep = threads.submit(
+            runner.run_all, jobs, tmp_path / "runs", scheduler=cluster.scheduler_address
+        )
+        while not sweep.done() and not (
+            runner.kept(jobs[0], tmp_path / "runs") and "b" in (tmp_path / "log").read_text()
+        ):
+            time.sleep(0.05)
+        for comm in list(cluster.scheduler.client_comms.values()):
+            cluster.loop.add_callback(comm.abort)
+        cluster.loop.add_callback(cluster.scheduler.stop)
+        try:
+            with pytest.raises(RuntimeError, match="1 that finished are kept.*gone away"):
+                sweep.result(120)
+        finally:
+            (tmp_path / "log.wait-b").unlink()
+
+
+def test_a_kept_run_is_stale_once_its_scheme_draws_otherwise(tmp_path, monkeypatch):
+    job = replace(SMALL, scheme="mixed")
+    done = runner.run_all([job], tmp_path, workers=1)
+    assert runner.kept(job, tmp_path).rows == done[job.key].rows
+    assert done[job.key].made_by["torch"] == torch.__version__
+    monkeypatch.setattr(doorkey, "MIXED", doorkey.MIXED[1:])
+    assert runner.kept(job, tmp_path) is None

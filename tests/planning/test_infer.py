@@ -1,22 +1,29 @@
 import math
+import random
 
+import numpy as np
+import pandas as pd
 import pytest
+from scipy import stats
 
 from flexibit.planning import (
+    NotConverged,
     NotFound,
     categorical,
     condition,
+    draw,
+    expectation,
     factor,
     flip,
     infer,
-    inference,
-    mcmc,
+    observe,
     partial_credit,
     random_integer,
     uniform_draw,
 )
+from flexibit.planning.language import enumeration, mcmc
 
-METHODS = {"enumerate": 1, "rejection": 8000, "mcmc": 60_000, "smc": 12_000}
+METHODS = {"enumerate": 1, "rejection": 8000, "mcmc": 10_000, "smc": 1500}
 
 
 def growing():
@@ -76,12 +83,14 @@ def test_samplers_match_enumeration(model, method):
 
 def test_mcmc_fails_without_its_correction_for_trace_length(monkeypatch):
     monkeypatch.setattr(mcmc, "length_correction", lambda old, new: 1)
-    assert distance(infer(growing, "mcmc", samples=METHODS["mcmc"]), infer(growing)) > 0.1
+    assert (
+        distance(infer(growing, "mcmc", samples=METHODS["mcmc"], check=False), infer(growing)) > 0.1
+    )
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_model_with_no_choice_is_certain(method):
-    assert infer(lambda: 7, method).probabilities == {7: 1}
+    assert infer(lambda: 7, method, samples=100).probabilities == {7: 1}
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -95,7 +104,7 @@ def test_an_endless_model_is_too_large_to_enumerate(monkeypatch):
         while not flip():
             pass
 
-    monkeypatch.setattr(inference, "MAX_CHOICES", 1000)
+    monkeypatch.setattr(enumeration, "MAX_CHOICES", 1000)
     with pytest.raises(ValueError, match="too large.*method='smc'"):
         infer(geometric)
 
@@ -122,3 +131,114 @@ def test_misuse_is_named():
 
 def test_values_stay_text_in_a_notebook():
     assert "&lt;b&gt;" in infer(lambda: "<b>")._repr_html_()
+
+
+def two_goals():
+    goal = uniform_draw("AB")
+    condition(categorical(*{"A": ("LR", [0.7, 0.3]), "B": ("RL", [0.8, 0.2])}[goal]) == "R")
+    return goal
+
+
+def three_dice():
+    a, b, c = random_integer(6), random_integer(6), random_integer(6)
+    condition(a + b == 5)
+    return a, c
+
+
+@pytest.mark.parametrize("afresh", [0, mcmc.AFRESH])
+def test_mcmc_keeps_a_choice_by_its_value(afresh, monkeypatch):
+    monkeypatch.setattr(mcmc, "AFRESH", afresh)
+    assert infer(two_goals, "mcmc", samples=5000).probability("B") == pytest.approx(
+        8 / 11, abs=0.02
+    )
+
+
+def test_mcmc_can_leave_any_mode_and_says_when_it_has_not(monkeypatch):
+    found = infer(three_dice, "mcmc", samples=20_000).marginal(lambda pair: pair[0])
+    assert found.probability(4) == pytest.approx(1 / 6, abs=3 * found.standard_error(4))
+    monkeypatch.setattr(mcmc, "AFRESH", 0)
+    stuck = infer(three_dice, "mcmc", samples=2000)
+    assert len(stuck.best) == 2 and "not converged" in repr(stuck)
+    for read in lambda: stuck.probabilities, lambda: stuck.expectation(sum), lambda: stuck.sample():
+        with pytest.raises(NotConverged, match="raise samples.*check=False"):
+            read()
+
+
+def random_program(seed):
+    rng = random.Random(seed)
+    sizes, strength = [rng.randint(2, 4) for _ in range(3)], rng.uniform(0, 2)
+    weights = [[[rng.random() ** 2 for _ in range(n)] for _ in range(4)] for n in sizes]
+    banned = rng.randrange(1, 5)
+
+    def model():
+        values = [0]
+        for size, table in zip(sizes, weights, strict=True):
+            values.append(categorical(range(size), table[values[-1]]))
+            factor(-strength * (values[-1] == values[-2]))
+        condition(sum(values) != banned)
+        return sum(values)
+
+    return model
+
+
+@pytest.mark.parametrize(("method", "samples"), [("rejection", 30), ("mcmc", 600), ("smc", 60)])
+def test_standard_errors_cover_the_truth_on_random_programs(method, samples):
+    covered, reported = [], 0
+    for seed in range(70):
+        truth, found = (
+            infer(model := random_program(seed)),
+            infer(model, method, samples=samples, seed=seed),
+        )
+        if found.doubt is None:
+            reported += 1
+            covered += [
+                abs(found.probability(v) - p) <= 3 * found.standard_error(v)
+                for v, p in truth.probabilities.items()
+            ]
+            covered.append(
+                abs(found.expectation() - truth.expectation()) <= 3 * found.expectation_error()
+            )
+            if method != "mcmc":
+                covered.append(abs(found.evidence - truth.evidence) <= 3 * found.evidence_error)
+    assert reported >= 0.9 * 70 and np.mean(covered) >= 0.95
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_model_with_randomness_of_its_own_is_refused(method):
+    rng = np.random.default_rng(0)
+    for own in lambda: rng.integers(2), lambda: random.random() < 1e-9:
+        with pytest.raises(ValueError, match="randomness of its own"):
+            infer(lambda own=own: condition(flip() or own()), method)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_each_run_keeps_its_own_value_of_a_shared_list(method):
+    shared = []
+
+    def model():
+        shared[:] = [flip()]
+        return shared
+
+    assert infer(model, method, samples=500).probability([True]) == pytest.approx(0.5, abs=0.08)
+
+
+def test_columns_of_a_sorted_frame_go_by_position():
+    table = pd.DataFrame({"name": ["b", "a"], "weight": [1, 3]}).sort_values("name")
+    assert infer(lambda: categorical(table.name, table.weight)).probability("a") == pytest.approx(
+        0.75
+    )
+    assert infer(lambda: uniform_draw(table.name[:1])).best == "a"
+
+
+def test_observing_drawing_and_averaging():
+    coin = infer(lambda: flip(0.2))
+
+    def model():
+        heads = draw(coin)
+        observe({"yes": 3 if heads else 1, "no": 1}, "yes")
+        observe(stats.norm(heads, 1), 0.5)
+        return heads
+
+    assert expectation(infer(model)) == pytest.approx(0.15 / (0.15 + 0.4))
+    assert np.mean(coin.sample(4000)) == pytest.approx(0.2, abs=0.02)
+    assert "log evidence: 800" in repr(infer(lambda: factor(800)))

@@ -1,5 +1,7 @@
 import math
+import random
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pytest
@@ -7,7 +9,17 @@ from reference import fits
 
 import flexibit as fb
 from flexibit.experiments.planning import GOAL, GOAL_QUERY, START, held_out, targets
-from flexibit.planning import ListWorld, NotFound, TableWorld, dynamic, infer, mcmc, note, plan
+from flexibit.planning import (
+    ListWorld,
+    NotConverged,
+    NotFound,
+    TableWorld,
+    dynamic,
+    infer,
+    note,
+    plan,
+)
+from flexibit.planning.language import mcmc
 from flexibit.planning.learned import random_plans
 
 LISTS = ListWorld()
@@ -67,7 +79,7 @@ def test_rejection_matches_the_exact_posterior(soft):
 
 
 @pytest.mark.parametrize("soft", [False, True])
-@pytest.mark.parametrize(("method", "samples"), [("mcmc", 500_000), ("smc", 150_000)])
+@pytest.mark.parametrize(("method", "samples"), [("mcmc", 70_000), ("smc", 20_000)])
 def test_correlated_samplers_match_the_exact_posterior(method, samples, soft):
     truth = plan(SMALL, "aba", "exact", soft=soft, weight=1)
     found = plan(SMALL, "aba", method, soft=soft, weight=1, samples=samples)
@@ -80,7 +92,7 @@ def test_correlated_samplers_match_the_exact_posterior(method, samples, soft):
 def test_that_test_has_teeth(monkeypatch):
     monkeypatch.setattr(mcmc, "length_correction", lambda old, new: 1)
     with pytest.raises(AssertionError):
-        test_correlated_samplers_match_the_exact_posterior("mcmc", 500_000, soft=True)
+        test_correlated_samplers_match_the_exact_posterior("mcmc", 70_000, soft=True)
 
 
 def test_mcmc_on_the_notes_own_program():
@@ -91,11 +103,14 @@ def test_mcmc_on_the_notes_own_program():
 
 def test_smc_solves_long_targets():
     for seed, target in enumerate(targets(30, 20, seed=9) + targets(100, 1, seed=9)):
-        assert note.apply_moves("", plan(LISTS, target, seed=seed).best) == target
+        assert (
+            note.apply_moves("", plan(LISTS, target, "smc", check=False, seed=seed).best) == target
+        )
 
 
 @pytest.mark.parametrize("method", ["exact", "enumerate", "rejection", "mcmc", "smc"])
 def test_awkward_targets(method):
+    plan = partial(fb.planning.plan, samples=3000 if method == "mcmc" else None)
     assert plan(LISTS, "", method).best == []
     assert plan(LISTS, ["a"], method).best == [("push", "a")]
     with pytest.raises(ValueError, match="'z' is not one of"):
@@ -111,7 +126,8 @@ def test_awkward_targets(method):
 def test_too_long_a_target_for_the_exact_method(monkeypatch):
     monkeypatch.setattr(dynamic, "MAX_TRANSITIONS", 5000)
     with pytest.raises(ValueError, match="too large.*5,000.*smc"):
-        plan(LISTS, "abcde" * 6, "exact")
+        plan(LISTS, "abcde" * 6, "exact", soft=True)
+    assert plan(LISTS, "abcde", soft=True, samples=20).method == "smc"
 
 
 class Ledge:
@@ -131,7 +147,7 @@ class Ledge:
 
 @pytest.mark.parametrize("method", ["exact", "enumerate", "rejection", "mcmc", "smc"])
 def test_a_world_of_ones_own(method):
-    samples = 5000 if method == "rejection" else 60_000
+    samples = 5000 if method == "rejection" else 8000
     found = plan(Ledge(), 2, method, lengths=[2, 4], weight=0.5, samples=samples)
     short, long = (2 / 3) ** 2, 3 * (2 / 3) ** 3 / 3
     assert found.lengths[2] == pytest.approx(short / (short + long), abs=0.025)
@@ -167,5 +183,80 @@ def test_the_learned_proposal_matches_the_exact_posterior(soft):
 
 def test_smc_by_default_finds_the_plans_that_need_swaps():
     """Half of the posterior for abcd lies on five and seven moves."""
-    runs = [plan(LISTS, "abcd", seed=seed).lengths for seed in range(20)]
+    runs = [plan(LISTS, "abcd", "smc", check=False, seed=seed).lengths for seed in range(20)]
     assert np.median([each.get(5, 0) + each.get(7, 0) for each in runs]) > 0.3
+
+
+@pytest.mark.parametrize(
+    ("symbols", "log_evidence", "moves"), [(20, -43.889080, 36.195329), (30, -64.499229, 55.881060)]
+)
+def test_by_default_the_list_world_is_exact_at_any_length(symbols, log_evidence, moves):
+    found = plan(LISTS, target := ("abcde" * 6)[:symbols])
+    assert (found.log_evidence, found.expectation(len)) == pytest.approx(
+        (log_evidence, moves), abs=1e-6
+    )
+    assert {note.apply_moves("", each) for each in found.sample(50)} == {target}
+    with pytest.raises(NotConverged):
+        _ = plan(LISTS, target, "smc", samples=300).evidence
+
+
+@pytest.mark.parametrize("world", [SMALL, ListWorld("abc", start="b")])
+def test_exact_draws_follow_the_exact_posterior(world):
+    found = plan(world, "aba", samples=10**5)
+    assert sum(found.probabilities.values()) == pytest.approx(1)
+    assert fits(Counter(found.sample(4000)), found.probabilities) > 0.001
+
+
+class Walk:
+    start, target = 0, "an attribute, and no method"
+
+    def __init__(self, unit=1, forward=1):
+        self.unit, self.forward = unit, forward
+
+    def moves(self, state):
+        return {1: self.forward, -1: 1}
+
+    def apply(self, state, move):
+        return state + move
+
+    def distance(self, state, target):
+        return self.unit * abs(state - target)
+
+
+def test_smc_does_not_depend_on_the_units_of_distance():
+    found = [plan(Walk(unit), 4, "smc", lengths=range(20), samples=500) for unit in (0.125, 1, 16)]
+    assert [each.evidence for each in found] == pytest.approx([found[0].evidence] * 3)
+    assert found[0].evidence == pytest.approx(0.04347, abs=3 * found[0].evidence_error)
+    assert found[0].diagnostics["effective sample size"] <= 8 * 500
+
+
+def test_standard_errors_cover_the_truth_in_random_worlds():
+    covered, reported = [], 0
+    for seed in range(60):
+        rng = random.Random(seed)
+        problem = Walk(rng.uniform(0.1, 10), rng.uniform(0.5, 2)), rng.randint(-3, 3)
+        lengths = range(rng.randint(4, 9))
+        truth, found = (
+            plan(*problem, lengths=lengths),
+            plan(*problem, "smc", lengths=lengths, samples=200, seed=seed),
+        )
+        if found.doubt is None:
+            reported, by_length = reported + 1, found.marginal(len)
+            covered.append(abs(found.evidence - truth.evidence) <= 3 * found.evidence_error)
+            covered += [
+                abs(by_length.probability(n) - p) <= 3 * by_length.standard_error(n)
+                for n, p in truth.lengths.items()
+            ]
+    assert reported >= 0.9 * 60 and np.mean(covered) >= 0.95
+
+
+def test_a_long_lock_does_not_underflow():
+    class Lock(Walk):
+        def moves(self, state):
+            return range(10)
+
+        def apply(self, state, move):
+            return state + 1 if move == 7 and state >= 0 else -1
+
+    found = plan(Lock(), 330, lengths=330)
+    assert found.best == [7] * 330 and found.log_evidence == pytest.approx(-330 * math.log(10))

@@ -5,7 +5,7 @@ from gymnasium.utils.env_checker import check_env
 from minigrid.minigrid_env import MiniGridEnv
 
 import flexibit as fb
-from flexibit.worlds.doorkey_env import State
+from flexibit.worlds.doorkey.layout import State
 
 
 def test_it_is_a_minigrid_environment_that_passes_the_checker():
@@ -79,9 +79,17 @@ def test_another_layout_works_end_to_end():
         ("..D.", "one goal"),
         ("..Dx\n..#G", "'x'"),
         ("", "one door"),
-        ("." * 200 + "DG", "limit"),
+        ("." * 300 + "DG", "limit"),
     ],
 )
 def test_bad_maps_are_refused_with_the_reason(layout, reason):
     with pytest.raises(ValueError, match=reason):
         fb.DoorKey(layout)
+
+
+def test_a_map_of_14_by_14_cells_has_exact_answers():
+    world = fb.DoorKey(
+        "\n".join(["...D" + "." * 10, *["...#" + "." * 10] * 12, "...#" + "." * 9 + "G"])
+    )
+    losses = fb.evaluate(fb.Exact(world), world.sample(20), ["forward", "reward"], snippets=20)
+    assert losses.forward == pytest.approx(0, abs=1e-9) and 0 < losses.reward < np.log(4)

@@ -9,8 +9,8 @@ import numpy as np
 
 from ...data.schema import Factor, Schema
 from ...data.trajectories import Trajectories
-from .layout import MOVES, PAPER_LAYOUT, Cell
 from ..tables import Tables
+from .layout import MOVES, PAPER_LAYOUT, Cell
 from .teachers import TEACHERS
 
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from reference import TINY
 
 import flexibit as fb
 from flexibit import paper
@@ -23,6 +24,7 @@ def test_marginals_are_distributions_and_shown_tokens_are_certain(model, exact):
         ({"agent": {0: (5, 1)}}, r"\(5, 1\)"),
         ({"action": {10: "up"}}, "Timestep 10"),
         ({"action": {-1: "up"}}, "Timestep -1"),
+        ({"agent": {-2: (1, 1)}}, "Timestep -2"),
         ({"action": {0: "jump"}}, "'jump'"),
         ({"action": "up"}, "dict"),
         ({"return_to_go": 99}, "99"),
@@ -88,3 +90,31 @@ def test_beam_search_rescues_what_greedy_misses(model, world, data):
     missed = np.flatnonzero(~fb.rollout(model, world, queries).met)[:20]
     found = [fb.beam_search(model, world, queries[row], width=32) for row in missed]
     assert np.mean([each.returns[0] for each in found] == data.returns[missed]) > 0.7
+
+
+def test_queries_are_cut_at_the_steps_named(data):
+    last = data.to_frame().agent[9]
+    assert fb.queries_from(data, [0, -1])[0].pins["agent"][-1] == last
+    assert set(fb.queries_from(data, {0, 2})[0].pins["key"]) == {0, 2}
+    with pytest.raises(ValueError, match="Timestep 10 is past the end"):
+        fb.queries_from(data, [0, 10])
+
+
+def test_minus_one_is_the_last_state(best, exact):
+    for predictor in best, exact:
+        by_name, by_number = (fb.marginals(predictor, fb.Query(agent={t: (4, 2)})) for t in (-1, 9))
+        assert np.array_equal(by_name["key"], by_number["key"])
+
+
+def test_a_model_refuses_what_it_cannot_have_learned(data, world):
+    clone = fb.train(data, "bc", recipe=TINY, progress=False)
+    refused = {
+        "with a return shown": lambda: fb.rollout(clone, world, fb.Query(return_to_go=3)),
+        "with a later state": lambda: fb.rollout(clone, world, paper.FIGURE_3["goal"]),
+        "to predict states": lambda: fb.sample(clone),
+    }
+    for reason, ask in refused.items():
+        with pytest.raises(ValueError, match=f"never trained {reason}"):
+            ask()
+    assert list(fb.marginals(clone)) == ["action"]
+    assert np.isfinite(fb.evaluate(clone, data, snippets=20)).all()

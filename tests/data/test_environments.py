@@ -54,15 +54,15 @@ def test_rollouts_stop_when_told_and_stay_in_the_action_space(recorded):
 
 
 def test_a_long_rollout_slides_its_window_and_updates_the_return(recorded):
-    model, asked = fb.train(recorded, context=4, recipe=TINY, progress=False), []
+    model, asked = fb.train(recorded, "reward", context=4, recipe=TINY, progress=False), []
     predict = model.predict
     model.predict = lambda evidence: asked.append(evidence) or predict(evidence)
-    found = fb.rollout(model, Counter(), fb.Query(return_to_go=20), steps=50)
+    found = fb.rollout(model, Counter(), fb.Query(return_to_go=13), steps=50)
     starts = [max(t - 3, 0) for t in range(found.lengths[0] - 1)]
     assert starts[-1] > 0
     assert [each.timestep[0] for each in asked] == starts
     assert [each.tokens[0, 0, 0] for each in asked] == starts
-    assert [each.return_to_go[0] for each in asked] == [20 - start for start in starts]
+    assert [each.return_to_go[0] for each in asked] == [13 - start for start in starts]
 
 
 def test_minari_gives_what_was_put_in(tmp_path, monkeypatch):
@@ -104,9 +104,27 @@ def test_unusable_observations_are_refused(space, reason):
         fb.Trajectories.from_env(env)
 
 
-def test_tables_from_frozen_lake_agree_with_the_environment():
-    env = gymnasium.make("FrozenLake-v1")
-    exact = fb.Exact(fb.Tables.from_env(env, np.full((16, 4), 0.25), horizon=7))
-    played = fb.Trajectories.from_env(env, episodes=3000, max_steps=6)
-    ends = played["obs"][np.arange(3000), played.lengths - 1]
-    assert np.abs(fb.marginals(exact)["obs"][6] - np.eye(16)[ends].mean(0)).max() < 0.025
+def test_terminated_and_truncated_are_kept_apart(recorded):
+    assert recorded.terminated.tolist() == (recorded.lengths % 2 == 0).tolist()
+    assert recorded.truncated.tolist() == (recorded.lengths % 2 == 1).tolist()
+
+
+@pytest.mark.parametrize(
+    "space", [spaces.MultiBinary(4), spaces.MultiDiscrete(np.full((2, 2), 3), np.uint8)]
+)
+def test_binary_and_square_spaces_are_labels(space):
+    env = gymnasium.wrappers.TransformObservation(
+        Counter(), lambda _: np.ones(space.shape, space.dtype), space
+    )
+    assert fb.Trajectories.from_env(env, episodes=1).to_frame().obs_3.tolist()[:2] == [1, 1]
+
+
+@pytest.mark.parametrize("name", ["MiniGrid-DoorKey-5x5-v0", "BabyAI-GoToRedBallNoDists-v0"])
+def test_stock_grids_are_read_as_named_labels_and_can_be_played(name):
+    env, seen = gymnasium.make(f"minigrid:{name}"), []
+    data = fb.Trajectories.from_env(env, lambda own: seen.append(own) or 1, episodes=2, max_steps=5)
+    last = data.to_frame().iloc[-1]
+    assert set(seen[0]) == {"image", "direction", "mission"}
+    assert (last.agent, last.carrying) == (tuple(env.unwrapped.agent_pos), "nothing")
+    model = fb.train(data, recipe=TINY, progress=False)
+    assert fb.rollout(model, env, fb.Query(agent={-1: last.agent}), steps=3).lengths.max() <= 4

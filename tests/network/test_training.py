@@ -1,5 +1,7 @@
+import json
 import random
 from dataclasses import replace
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -8,6 +10,7 @@ import torch
 from reference import TINY
 
 import flexibit as fb
+from flexibit.network import learning, muon
 from flexibit.planning import ListWorld, plan
 
 
@@ -23,8 +26,10 @@ def test_one_seed_gives_one_result_and_global_state_is_untouched(world, data, mo
         lambda seed: world.sample(5, seed=seed).tokens,
         lambda seed: data.split(seed=seed)[0].tokens,
         lambda seed: fb.Trajectories.from_env(lake, episodes=3, seed=seed).tokens,
-        lambda seed: fb.train(data, recipe=TINY, seed=seed, progress=False).head.detach(),
-        lambda seed: fb.train(data, init=model, steps=2, seed=seed, progress=False).head.detach(),
+        lambda seed: fb.train(data, recipe=TINY, seed=seed, progress=False).head.weight.detach(),
+        lambda seed: fb.train(
+            data, init=model, steps=2, seed=seed, progress=False
+        ).head.weight.detach(),
         lambda seed: fb.evaluate(model, data, snippets=50, seed=seed),
         lambda seed: fb.rollout(model, world, n=5, greedy=False, seed=seed).tokens,
         lambda seed: fb.backward(model, world, last, n=3, seed=seed).tokens,
@@ -34,7 +39,7 @@ def test_one_seed_gives_one_result_and_global_state_is_untouched(world, data, mo
         *(
             lambda seed, m=method: (
                 plan(
-                    ListWorld(), "ab", m, samples=300, soft=True, weight=1, seed=seed
+                    ListWorld(), "ab", m, samples=300, soft=True, weight=1, check=False, seed=seed
                 ).probabilities
             )
             for method in ("rejection", "mcmc", "smc")
@@ -53,7 +58,7 @@ def test_one_seed_gives_one_result_and_global_state_is_untouched(world, data, mo
 
 
 def test_training_learns(world, exact):
-    model = fb.train(world.sample(500), steps=250, progress=False)
+    model = fb.train(world.sample(500), "random", steps=250, progress=False)
     assert fb.excess(model, exact, world.sample(500, seed=1), snippets=500).mean() < 0.32
 
 
@@ -81,7 +86,9 @@ def test_ctrl_c_keeps_the_best_weights_so_far(data):
 
     with pytest.warns(UserWarning, match="interrupted"):
         model = fb.train(data, impatient, validation=data, recipe=TINY, steps=99, progress=False)
-    assert same(model, fb.train(data, validation=data, recipe=TINY, steps=20, progress=False))
+    assert same(
+        model, fb.train(data, "random", validation=data, recipe=TINY, steps=20, progress=False)
+    )
 
 
 def test_a_loss_of_nan_stops_training(data):
@@ -112,3 +119,76 @@ def test_without_rewards_the_reward_task_is_left_out_and_says_why():
     ):
         with pytest.raises(ValueError, match="needs rewards"):
             ask()
+
+
+def test_the_first_steps_of_the_papers_recipe_are_those_behind_the_stored_sweep(
+    world, model, monkeypatch
+):
+    """Ten steps are too few for the last bits to matter, and enough for any change of recipe to."""
+    monkeypatch.setattr(learning, "has_fast_bfloat16", lambda device: False)
+    expected = json.loads((Path(__file__).parents[1] / "released" / "answers.json").read_text())
+    data = world.sample(500)
+    options = {"validation": data, "steps": 10, "progress": False}
+    runs = (
+        fb.train(data, "random", recipe=fb.Recipe(), **options),
+        fb.train(data, "bc", init=model, **options),
+    )
+    for run, last in zip(runs, expected["first steps"], strict=True):
+        assert run.history.iloc[-1].to_dict() == pytest.approx(last, 2e-4)
+
+
+def test_training_in_bfloat16_follows_training_in_float32(data, monkeypatch):
+    losses = []
+    for fast in False, True:
+        monkeypatch.setattr(learning, "has_fast_bfloat16", lambda device, fast=fast: fast)
+        model = fb.train(data, recipe=TINY, progress=False)
+        losses.append(model.history.training.iloc[-1])
+    assert losses[0] != losses[1] and losses[0] == pytest.approx(losses[1], 0.01)
+    assert model.head.weight.dtype == torch.float32
+
+
+@pytest.mark.parametrize("anneal", [False, True])
+def test_the_rate_warms_up_and_then_holds_or_falls(data, anneal, monkeypatch):
+    rates = []
+    monkeypatch.setattr(muon.Muon, "step", lambda self, rate: rates.append(rate))
+    fb.train(
+        data,
+        "bc",
+        recipe=replace(TINY, steps=8, warmup=4, rate=0.04, anneal=anneal),
+        progress=False,
+    )
+    falling = 1 - np.arange(8) / 8 * anneal
+    assert rates == pytest.approx([0.01, 0.02, 0.03, 0.04, 0.04, 0.04, 0.04, 0.04] * falling)
+
+
+def test_muon_evens_out_directions_and_decays_the_weights():
+    weight = torch.nn.Parameter(torch.ones(4, 9))
+    weight.grad = torch.diag(torch.tensor([8.0, 4, 2, 1])) @ torch.eye(4, 9)
+    muon.Muon([weight], decay=0.5).step(0.1)
+    lengths = torch.linalg.svdvals((0.95 - weight.detach()) / (0.1 * 0.2 * 3))
+    assert lengths.min() > 0.65 and lengths.max() < 1.25
+
+
+def test_numpy_numbers_serve_as_settings(data, tmp_path):
+    model = fb.train(
+        data, context=data.lengths.max(), steps=np.int64(2), seed=np.int32(1), progress=False
+    )
+    model.save(tmp_path / "model")
+    assert fb.load(tmp_path / "model").about["seed"] == 1
+
+
+def test_a_cut_is_no_ending_to_learn():
+    steps = [np.zeros(n) for n in (2, 3, 4)]
+    for terminated in True, False:
+        data = fb.Trajectories.from_arrays({"s": steps}, terminated=terminated)
+        assert ("ends" in fb.train(data, recipe=TINY, progress=False).skills) == terminated
+
+
+def test_by_default_a_small_table_of_noise_is_not_memorised():
+    def noise(seed):
+        return fb.Trajectories.from_arrays(
+            {"s": np.random.default_rng(seed).integers(4, size=(40, 6))}
+        )
+
+    model = fb.train(noise(0), "future", progress=False)
+    assert fb.evaluate(model, noise(1), "future").item() < np.log(4) + 0.1

@@ -2,7 +2,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from reference import every_episode, fits
+from reference import TINY, every_episode, fits
 
 import flexibit as fb
 
@@ -50,17 +50,28 @@ def test_an_order_must_be_whole(exact):
         fb.sample(exact, order=[(0, "agent")])
 
 
-def test_a_cutoff_of_one_always_takes_the_likeliest(best):
-    assert len(draws(fb.sample(best, n=5, cutoff=1))) == 1
+@pytest.mark.parametrize(
+    ("shown", "returns"), [([0, 9], False), ([0, 3, 6, 9], False), ([0], True)]
+)
+def test_the_network_corrects_its_own_samples(best, world, data, shown, returns):
+    queries = fb.queries_from(data.select(slice(100)), shown, returns)
+    plain, corrected = (
+        fb.sample(best, queries, world=world, **how).met.mean() for how in ({"particles": 1}, {})
+    )
+    assert plain < corrected >= 0.95
 
 
-def test_exact_doubts_just_the_impossible_trajectories(exact, world):
-    for order in "forward", "at once":
-        found = fb.sample(exact, n=100, order=order, world=world)
-        assert (fb.joint.doubted(exact, found.padded(found.tokens), 0) == ~found.met).all()
+def test_correcting_with_tables_converges_on_the_true_joint(noisy):
+    rough = fb.train(noisy.sample(50), recipe=TINY, progress=False)
+    truth = posterior(noisy, lambda x, total: (x[:, 1, 0] == 1) & np.isclose(total, 0.3))
+    query, distances = fb.Query(colour={1: "blue"}, return_to_go=0.3), []
+    for particles in 4, 200:
+        found = fb.sample(rough, query, n=400, particles=particles, correct_with=noisy)
+        assert found.met.all()
+        distances.append(1 - sum(min(n / 400, truth[each]) for each, n in draws(found).items()))
+    assert distances[1] < min(0.2, distances[0])
 
 
-def test_a_model_that_checks_itself_mends_its_jumps(best, world, data):
-    queries = fb.queries_from(data, [0, 3, 6, 9])
-    assert fb.sample(best, queries, cutoff=0.02, world=world).met.mean() < 0.95
-    assert fb.sample(best, queries, cutoff=0.02, redraws=5, world=world).met.mean() > 0.97
+def test_a_world_of_another_horizon_is_refused(best):
+    with pytest.raises(ValueError, match="10 steps, but the world's have 5"):
+        fb.sample(best, world=fb.DoorKey(horizon=5))

@@ -1,0 +1,175 @@
+import datetime
+import io
+import uuid
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import flexibit as fb
+
+CSV = """run,step,room,floor,heat,move,pay
+b,5,hall,1,20.5,walk,1.5
+b,6,yard,0,11.0,wait,0
+b,7,yard,0,12.0,,
+a,-1,hall,2,19.0,wait,2
+a,0,hall,1,21.0,walk,-1
+"""
+ROLES = {"episode": "run", "time": "step", "states": ["room", "floor", "heat"], "action": "move"}
+
+
+def read(text=CSV, change=lambda df: df, **roles):
+    roles = {**ROLES, "reward": "pay", "continuous": ["heat"], **roles}
+    return fb.Trajectories.from_frame(change(pd.read_csv(io.StringIO(text))), **roles)
+
+
+def test_a_table_comes_back_as_given():
+    expected = pd.read_csv(io.StringIO(CSV)).sort_values(["run", "step"], ignore_index=True)
+    pd.testing.assert_frame_equal(read().to_frame(), expected)
+    assert read().returns.tolist() == [1, 1.5]
+
+
+@pytest.mark.parametrize(
+    "untidy",
+    [
+        {"change": lambda df: df.sample(frac=1, random_state=0)},
+        {"change": lambda df: df.assign(note="extra")[["note", *df.columns[::-1]]]},
+        {"change": lambda df: df.set_axis([0] * len(df))},
+        {"change": lambda df: df.convert_dtypes()},
+        {"change": lambda df: df.astype({"room": "category", "floor": "category"})},
+        {"text": CSV.replace("\nb,7", "\n,,,,,,\nb,7") + ",,,,,,\n"},
+        {"text": CSV.replace("hall,1,21", " hall ,1,21").replace("12.0,,", "12.0, , ")},
+        {"text": CSV.replace(",", ", ")},
+    ],
+)
+def test_an_untidy_table_gives_the_same(untidy):
+    pd.testing.assert_frame_equal(read(**untidy).to_frame(), read().to_frame())
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("b,7", "b,6", "'step' repeats step 6 in episode 'b'"),
+        ("b,7", "b,8", "'step' skips step 7 in episode 'b'"),
+        ("b,7", "b,", "'step' is missing a value in episode 'b'"),
+        ("a,0,hall", "a,0,", "'room' is missing a value in episode 'a'"),
+        ("11.0,wait", "11.0,", "'move' is missing a value in episode 'b'"),
+        ("wait,2", "wait,", "'pay' is missing a value in episode 'a'"),
+        ("19.0", "warm", "'heat' has 'warm', not a finite number, in episode 'a'"),
+        ("19.0", "inf", "'heat' has inf, not a finite number, in episode 'a'"),
+        ("room", "place", "no column 'room'"),
+    ],
+)
+def test_faults_name_the_column_and_episode(old, new, message):
+    with pytest.raises(ValueError, match=message):
+        read(CSV.replace(old, new))
+
+
+def test_an_id_column_is_refused_with_the_limit():
+    with pytest.raises(ValueError, match="'id' has 5,000 categories and the limit is 1,000"):
+        fb.Trajectories.from_arrays({"id": [np.arange(5000)]}, {"a": [np.zeros(5000)]})
+
+
+def test_arrays_keep_a_final_state_and_must_line_up():
+    data = fb.Trajectories.from_arrays({"s": [[3, 4, 5], [4, 3]]}, {"a": [[7, 8], [8]]})
+    assert data["s"].tolist() == [[0, 1, 2], [1, 0, -1]]
+    assert data["a"].tolist() == [[0, 1, -1], [1, -1, -1]]
+    with pytest.raises(ValueError, match="'a' do not line up in episode 1"):
+        fb.Trajectories.from_arrays({"s": [[3, 4], [3, 4, 5]]}, {"a": [[7], [8]]})
+
+
+def test_snippets_start_at_every_step_and_their_return_runs_to_the_end():
+    steps = [np.arange(6), np.arange(2), np.arange(4)]
+    batch = fb.Trajectories.from_arrays({"s": steps}, {"a": steps}, steps).snippets(3)
+    assert (
+        batch.timestep.tolist()
+        == batch.tokens[:, 0, 0].tolist()
+        == [0, 1, 2, 3, 4, 5, 0, 1, 0, 1, 2, 3]
+    )
+    assert batch.return_to_go.tolist() == [15, 15, 14, 12, 9, 5, 1, 1, 6, 6, 5, 3]
+    assert batch.lengths.tolist() == [3, 3, 3, 3, 2, 1, 2, 1, 3, 3, 2, 1]
+
+
+def log_at(times, labels="abc", **options):
+    table = pd.DataFrame({"id": 1, "when": times, "s": list(labels)[: len(times)]})
+    return fb.Trajectories.from_frame(table, episode="id", time="when", states="s", **options)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        pd.date_range("2024-02-27", periods=4),
+        pd.date_range("2024-03-30", periods=4, tz="Europe/London"),
+        pd.date_range("2023-11-01", periods=4, freq="MS"),
+        pd.date_range("2024-01-31", periods=4, freq="ME"),
+        pd.period_range("2024Q1", periods=4, freq="Q"),
+        pd.Index(["2024-01-30", "2024-01-31", "2024-02-01", "2024-02-02"]),
+        pd.Index([0, 0.5, 1, 1.5]),
+        pd.Index([1990, 1995, 2000, 2005]),
+    ],
+)
+def test_evenly_spaced_times_come_back_as_they_came_skipped_ones_too(times):
+    assert log_at(times, "abcd").to_frame().when.tolist() == times.tolist()
+    with pytest.raises(ValueError, match="skips step.*gaps=True"):
+        log_at(times.delete(2))
+    skipping = log_at(times.delete(2), gaps=True)
+    assert skipping.to_frame().when.tolist() == times.tolist()
+    assert skipping["s"].tolist() == [[0, 1, -1, 2]]
+
+
+def test_uneven_times_name_the_remedy_and_ties_keep_the_tables_order():
+    stamps = pd.to_datetime(
+        ["2024-01-01 09:00:07", "2024-01-01 09:00:00", "2024-01-01 09:00:07", "2024-01-01 09:00:17"]
+    )
+    with pytest.raises(ValueError, match="every="):
+        log_at(stamps, "cbad")
+    assert "".join(log_at(stamps, "cbad", every="row").to_frame().s) == "bcad"
+
+
+def test_blanks_are_gaps_only_when_asked_and_make_a_return_unknown():
+    gappy = CSV.replace("a,0,hall", "a,0,").replace("wait,0", "wait,")
+    with pytest.raises(ValueError, match="gaps=True.*keep_default_na"):
+        read(gappy)
+    data = read(gappy, gaps=True)
+    assert data.lengths.tolist() == [2, 3] and data["room"][0, 1] == -1
+    np.testing.assert_equal(data.returns, [1, np.nan])
+
+
+@pytest.mark.parametrize(
+    "ids", [[uuid.UUID(int=1), uuid.UUID(int=2)], [datetime.date(2024, 1, d) for d in (1, 2)]]
+)
+def test_any_value_can_name_an_episode(ids):
+    data = read(change=lambda df: df.assign(run=df.run.map(dict(zip("ab", ids, strict=True)))))
+    assert data.to_frame().run.unique().tolist() == ids
+
+
+def test_bins_and_arrow_lists_are_labels():
+    pyarrow = pytest.importorskip("pyarrow")
+    cells = pd.Series(
+        [[1, 2]] * 3 + [[2, 1]] * 2, dtype=pd.ArrowDtype(pyarrow.list_(pyarrow.int64()))
+    )
+    data = read(change=lambda df: df.assign(room=cells, floor=pd.cut(df.floor, [-1, 0, 5])))
+    assert [f.labels for f in data.schema.states[:2]] == [((1, 2), (2, 1)), ("(-1, 0]", "(0, 5]")]
+
+
+def test_labels_that_print_alike_are_one_and_near_twins_are_refused():
+    assert log_at(range(3), ["caf\u00e9 a", "cafe\u0301 a", "café\u00a0a"]).schema.states[
+        0
+    ].labels == ("café a",)
+    for twins in ["open", "OPEN"], [1, "1"]:
+        with pytest.raises(ValueError, match=f"(?=.*{twins[0]!r})(?=.*{twins[1]!r})"):
+            log_at(range(2), twins)
+    declared = read(CSV.replace("yard", "HALL"), lambda df: df.astype({"room": "category"}))
+    assert declared.schema.states[0].labels == ("HALL", "hall")
+
+
+def test_a_factor_may_be_called_t_or_episode():
+    data = fb.Trajectories.from_arrays({"t": [[1, 2]], "episode": [[3, 4]]})
+    table = fb.sample(fb.Counted(data)).to_frame()
+    assert table.columns.is_unique and table.t.tolist() == [1, 2]
+
+
+def test_a_huge_reward_does_not_swallow_another_episodes():
+    steps = np.zeros((2, 3))
+    data = fb.Trajectories.from_arrays({"s": steps}, {"a": steps}, [[1, 1, 1], [1e17, 0, 0]])
+    assert data.returns.tolist() == [3, 1e17]

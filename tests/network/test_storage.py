@@ -1,0 +1,121 @@
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from reference import TINY
+
+import flexibit as fb
+from flexibit.experiments import results, runner
+from flexibit.experiments.doorkey import DoorKeyTrial
+from flexibit.network import storage
+
+RELEASED = Path(__file__).parents[1] / "released"
+"""What release 0.1.0 stored, and its answers."""
+
+
+def test_a_model_comes_back_whole(tmp_path):
+    states = {
+        "label": [["é$x$", 2, 2.5]],
+        "cell": [[(1, 1), (1, 2), (1, 1)]],
+        "x": [[1e6, 2e6, 4e6]],
+    }
+    data = fb.Trajectories.from_arrays(states, {"a": [[True, False]]}, [[1, 2]], continuous="x")
+    model = fb.train(data, "partial", recipe=TINY, progress=False)
+    model.save(tmp_path / "model")
+    again, query = fb.load(tmp_path / "model"), fb.Query(x={0: 3e6}, return_to_go=2)
+    assert (again.schema, again.about) == (model.schema, model.about)
+    assert again.history.equals(model.history)
+    np.testing.assert_equal(fb.marginals(again, query), fb.marginals(model, query))
+
+
+def test_a_failed_save_leaves_the_old_file_whole(model, tmp_path, monkeypatch):
+    (tmp_path / "model").write_bytes(b"old")
+
+    def full(_):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match="No space"):
+        model.save(tmp_path / "model")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+
+
+def test_bad_files_are_refused_by_name(model, tmp_path):
+    weights, described = model.state_dict(), model.describe() | {"format": 2}
+
+    def saved(weights, **changes):
+        return safetensors.torch.save(weights, {"flexibit": json.dumps(described | changes)})
+
+    files = {
+        "truncated": model.to_bytes()[:-9],
+        "not a safetensors file": b"",
+        "not a FlexiBiT model": safetensors.torch.save({"w": torch.ones(1)}),
+        "newer format 3": saved(weights, format=3),
+        "damaged": saved({"position": weights["position"]}),
+    }
+    for reason, content in files.items():
+        (tmp_path / "mine").write_bytes(content)
+        with pytest.raises(ValueError, match=f"mine.* {reason}"):
+            fb.load(tmp_path / "mine")
+    with pytest.raises(FileNotFoundError, match="'dorkey'.*'doorkey'"):
+        fb.load("dorkey")
+
+
+def test_a_saved_name_cannot_be_shadowed_by_a_shipped_one(model):
+    with pytest.raises(ValueError, match="names a shipped model"):
+        model.save("doorkey")
+
+
+def test_shipped_models_are_under_a_megabyte():
+    sizes = {path.stem: path.stat().st_size for path in storage.SHIPPED.glob("*.safetensors")}
+    assert set(sizes) == {"doorkey", "doorkey-best", "listworld", "maze", "overcooked"}
+    assert max(sizes.values()) <= 1e6
+
+
+def test_a_file_named_as_a_shipped_model_is_never_passed_over(model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model.save(Path("doorkey"))
+    with pytest.raises(ValueError, match="both a shipped model and a file"):
+        fb.load("doorkey")
+
+
+def test_saving_keeps_a_files_mode_and_a_link(model, tmp_path):
+    (tmp_path / "real").touch(0o600)
+    (tmp_path / "link").symlink_to("real")
+    model.save(tmp_path / "link")
+    assert (tmp_path / "link").is_symlink() and (tmp_path / "real").stat().st_mode & 0o777 == 0o600
+    assert fb.load(tmp_path / "real").context == 10
+
+
+@pytest.mark.parametrize(
+    ("name", "query"),
+    [
+        ("categorical", fb.Query(agent={0: (2, 4)}, key={0: (1, 3)}, return_to_go=3)),
+        ("continuous", fb.Query(x={0: 51.0, 3: 49.0}, return_to_go=1)),
+    ],
+)
+def test_models_of_format_1_give_the_answers_that_they_did(name, query, tmp_path):
+    expected, model = (
+        json.loads((RELEASED / "answers.json").read_text())[name],
+        fb.load(RELEASED / f"{name}.safetensors"),
+    )
+    model.save(tmp_path / "again")
+    for each in model, fb.load(tmp_path / "again"):
+        found = fb.marginals(each, query)
+        assert list(found) == list(expected) and len(each.history) > 1
+        assert all(np.allclose(found[factor], expected[factor], atol=1e-4) for factor in found)
+
+
+def test_runs_and_tables_of_format_1_open_whole():
+    recipe = fb.Recipe(steps=60, batch=32, validation_snippets=64, shape=fb.Shape(1, 16, 2, 16))
+    job = DoorKeyTrial(
+        scheme="random", recipe=recipe, trajectories=20, validation=20, test=20, keep=True
+    )
+    run, table = runner.kept(job, RELEASED), results.read("table", RELEASED)
+    rescored = [row["loss"] for row in job.scores(run.model())]
+    assert rescored == pytest.approx([row["loss"] for row in run.rows], 1e-4)
+    assert rescored == pytest.approx(table.loss.tolist(), 1e-3)

@@ -1,0 +1,134 @@
+from functools import partial
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium import spaces
+from gymnasium.utils import EzPickle
+from reference import TINY
+
+import flexibit as fb
+from benchmarks.worlds import Lock
+
+
+class Line(gymnasium.Env, EzPickle):
+    """Thirty steps along a line, from a random start. Each pays ``pay``."""
+
+    observation_space, action_space = spaces.Box(-99, 99, (1,), float), spaces.Box(-2, 2, (1,), int)
+
+    def __init__(self):
+        EzPickle.__init__(self)
+        self.pay = 1
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x, self.t = self.np_random.normal(size=1), 0
+        return self.x, {}
+
+    def step(self, action):
+        self.x, self.t = self.x + action, self.t + 1
+        return self.x, self.pay, False, self.t == 30, {}
+
+
+@pytest.fixture(scope="module")
+def walks():
+    return fb.Trajectories.from_env(Line(), episodes=20)
+
+
+@pytest.fixture(scope="module")
+def walker(walks):
+    return fb.train(walks, recipe=TINY, progress=False)
+
+
+def spied(model, monkeypatch):
+    asked, predict = [], model.predict
+    monkeypatch.setattr(
+        model, "predict", lambda evidence: asked.append(evidence) or predict(evidence)
+    )
+    return asked
+
+
+def test_an_environment_is_never_copied(walker, walks):
+    inner = Line()
+    inner.pay = 5
+    env = gymnasium.wrappers.TransformObservation(inner, lambda _: inner.x, inner.observation_space)
+    found = fb.rollout(walker, env, n=3)
+    assert found.returns.tolist() == [150] * 3
+    assert found["obs"][:, 0].tolist() == walks["obs"][:3, 0].tolist()
+
+
+def test_every_kind_of_world_gives_the_same_starts_and_records_actions_as_sent(walker, walks):
+    for world in Line(), Line, gymnasium.vector.SyncVectorEnv([Line] * 2):
+        found = fb.rollout(walker, world, n=5, greedy=False)
+        assert found["obs"][:, 0].tolist() == walks["obs"][:5, 0].tolist()
+        assert np.diff(found["obs"]) == pytest.approx(found["action"][:, :30])
+
+
+def test_a_vector_keeps_episodes_of_different_lengths_apart():
+    clone = fb.Counted(fb.Trajectories.from_env(Lock(), episodes=50))
+    found = fb.rollout(clone, gymnasium.vector.SyncVectorEnv([Lock] * 7), n=20, greedy=False)
+    assert (found.terminated == (found.returns == 1)).all() and len(set(found.lengths)) > 2
+
+
+def test_a_far_goal_steers_from_the_start(walker, monkeypatch):
+    asked = spied(walker, monkeypatch)
+    fb.rollout(walker, Line(), fb.Query(obs={20: 3.0, -1: 7.0}))
+    assert [(e.goal[0, 0], e.goal_step[0]) for e in asked] == [(3, 20)] * 20 + [(7, 30)] * 10
+    assert [e.timestep[0] for e in asked] == [0, *range(29)]
+    assert not any(e.valid[:, :, 1].any() for e in asked)
+
+
+def test_a_window_slides_on_to_see_a_near_goal_and_a_far_one_is_refused(walks, monkeypatch):
+    plain = fb.train(walks, "random", recipe=TINY, context=6, progress=False)
+    asked = spied(plain, monkeypatch)
+    fb.rollout(plain, Line(), fb.Query(obs={4: 1.0, 9: 2.0}), steps=11)
+    assert [e.timestep[0] for e in asked] == [0, 0, 0, 0, 4, 4, 4, 4, 4, 4, 5]
+    with pytest.raises(ValueError, match="never trained with a goal beyond its context"):
+        fb.rollout(plain, Line(), fb.Query(obs={20: 1.0}))
+
+
+def test_a_return_beyond_the_best_acts_as_the_best_and_is_kept_up_to_date(walker, monkeypatch):
+    asked = spied(walker, monkeypatch)
+    assert not fb.rollout(walker, Line(), fb.Query(return_to_go=1000)).met[0]
+    assert [e.return_to_go[0] for e in asked] == [30, *range(30, 1, -1)]
+    assert asked[5].rewards[0, 0] == 1
+
+
+def test_a_real_goal_is_met_within_a_tolerance(walker):
+    steps = dict.fromkeys(range(30), 0)
+    end = fb.rollout(walker, Line(), fb.Query(action=steps))["obs"][0, -1]
+    play = partial(fb.rollout, walker, Line())
+    near, far = (fb.Query(action=steps, obs={-1: end + miss}) for miss in (0.003, 3))
+    assert [play(near).met[0], play(far).met[0]] == [True, False]
+    assert [play(near, tolerance=0.001).met[0], play(far, tolerance={"obs": 4}).met[0]] == [
+        False,
+        True,
+    ]
+
+
+def test_a_model_acts_in_any_form_of_its_world(best, world, data):
+    assert world.tables.replay(fb.rollout(best, gymnasium.make("FlexiBiT/DoorKey-v0"), steps=9))[
+        0
+    ].all()
+    roles = {"episode": "episode", "time": "t", "states": ["key", "agent"], "action": "action"}
+    mine = fb.train(
+        fb.Trajectories.from_frame(data.to_frame(), **roles), recipe=TINY, progress=False
+    )
+    assert world.tables.replay(fb.rollout(mine, world, n=5))[0].all()
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: gymnasium.make("Taxi-v4", fickle_passenger=True),
+        lambda: gymnasium.wrappers.StickyAction(gymnasium.make("FrozenLake-v1"), 0.3),
+        lambda: gymnasium.wrappers.TransformReward(
+            gymnasium.make("FrozenLake-v1"), lambda r: r - 1
+        ),
+    ],
+)
+def test_tables_that_the_environment_does_not_follow_are_refused(make):
+    env = make()
+    policy = np.full((env.observation_space.n, env.action_space.n), 1 / env.action_space.n)
+    with pytest.raises(ValueError, match="does not follow its own table"):
+        fb.Tables.from_env(env, policy, 10)

@@ -1,0 +1,88 @@
+"""Quick versions of benchmarks/defaults.py: the default scheme, for fewer steps, with wide margins."""
+
+from dataclasses import replace
+
+import gymnasium
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import flexibit as fb
+from benchmarks.worlds import Lock, Ring, grid_expert, ring_teacher
+from flexibit.book import DATA
+
+
+def trained(data, steps):
+    return fb.train(data, recipe=fb.Recipe(steps=steps, anneal=True, decay=0.1), progress=False)
+
+
+def auroc(odd, usual):
+    return stats.mannwhitneyu(odd, usual).statistic / len(odd) / len(usual)
+
+
+def test_the_lock_is_opened_as_often_as_by_the_teacher_and_always_when_asked():
+    model = trained(fb.Trajectories.from_env(Lock(), episodes=2000), 500)
+    assert fb.rollout(model, Lock, n=1500, greedy=False).terminated.mean() == pytest.approx(
+        0.37, abs=0.07
+    )
+    assert fb.rollout(model, Lock, fb.Query(return_to_go=1), n=3).terminated.all()
+
+
+def test_on_the_ring_a_far_goal_chooses_the_corner():
+    model = trained(fb.Trajectories.from_env(env := Ring(), ring_teacher(env), 100), 700)
+    for x, y in (4.3, 0.7), (0.7, 4.3):
+        assert (
+            fb.rollout(
+                model, Ring, fb.Query(obs_0={-1: x}, obs_1={-1: y}), n=20, tolerance=0.5
+            ).met.mean()
+            > 0.7
+        )
+
+
+def test_stock_minigrid_is_solved_and_starts_with_empty_hands():
+    env = gymnasium.make("minigrid:MiniGrid-DoorKey-5x5-v0")
+    model = trained(fb.Trajectories.from_env(env, grid_expert(env), 150), 250)
+    assert fb.rollout(model, env, fb.Query(agent={-1: (3, 3)}), n=10, steps=30).met.mean() >= 0.7
+    assert fb.marginals(model)["carrying"][0, 0] > 0.9
+
+
+def test_the_shipped_maze_model_nears_its_teacher():
+    pytest.importorskip("gymnasium_robotics")
+    from flexibit.worlds.maze import Maze, teacher
+
+    taught = fb.Trajectories.from_env(env := Maze(), teacher(env), 20, seed=9)
+    assert (
+        fb.rollout(fb.load("maze"), Maze, n=20, seed=9).returns.mean()
+        > 0.75 * taught.returns.mean()
+    )
+
+
+@pytest.fixture(scope="module")
+def tickets():
+    roles = {"episode": "ticket", "time": "day", "states": ["status", "team"], "action": "step"}
+    known, unseen = fb.Trajectories.from_frame(pd.read_csv(DATA / "tickets.csv"), **roles).split()
+    return trained(known, 700), unseen, roles
+
+
+def test_sampled_tickets_end_as_real_ones_do(tickets):
+    model, unseen, _ = tickets
+    drawn = fb.sample(model, n=1000)
+    assert drawn.lengths.mean() == pytest.approx(unseen.lengths.mean(), abs=0.7)
+    assert (
+        drawn.to_frame().groupby("episode").status.apply(lambda s: (s[:-1] == "closed").any())
+    ).mean() < 0.05
+
+
+def test_abandoned_and_corrupted_tickets_are_surprising(tickets):
+    model, unseen, roles = tickets
+
+    def worst(data):
+        return fb.surprise(model, data).groupby("ticket").total.max()
+
+    abandoned = unseen.to_frame().query("day <= 1")
+    abandoned = abandoned.assign(step=abandoned.step.where(abandoned.day == 0))
+    tokens, rows = unseen.tokens.copy(), unseen.offsets + 2
+    tokens[rows, 0] = (tokens[rows, 0] + np.random.default_rng(0).integers(1, 6, len(rows))) % 6
+    for odd in fb.Trajectories.from_frame(abandoned, **roles), replace(unseen, tokens=tokens):
+        assert auroc(worst(odd), worst(unseen)) > 0.9

@@ -1,0 +1,101 @@
+"""The API reference explains everything, and its examples and the README's figures are true."""
+
+import dataclasses
+import doctest
+import inspect
+import pkgutil
+import re
+
+import pandas as pd
+import pytest
+import yaml
+
+import flexibit as fb
+from flexibit import planning, plots
+from flexibit.experiments import results
+from scripts.build_book import configured
+from scripts.execute_notebooks import ROOT
+
+PAGE = (ROOT / "book" / "api.md").read_text()
+
+
+def documented():
+    """By name, each function, class and method on the API page."""
+    found = {
+        f"{m.__name__}.{name}": getattr(m, name) for m in (plots, planning) for name in m.__all__
+    }
+    for path, members in re.findall(r"auto(?:function|class):: (\S+)(?:\n +:members: (.*))?", PAGE):
+        found[path] = thing = pkgutil.resolve_name(path)
+        found |= {f"{path}.{name}": getattr(thing, name) for name in re.findall(r"\w+", members)}
+    return {name: thing for name, thing in found.items() if callable(thing)}
+
+
+def test_every_public_name_is_on_the_page():
+    assert [name for name in fb.__all__ if f"flexibit.{name}\n" not in PAGE] == []
+    assert all(f'"{name}"' in fb.train.__doc__ for name in fb.masks.SCHEMES | fb.masks.EXTRAS)
+
+
+@pytest.mark.parametrize("name", documented())
+def test_every_argument_and_result_is_explained(name):
+    thing, text = documented()[name], inspect.getdoc(documented()[name])
+    if inspect.isclass(thing):
+        is_built_by_users = dataclasses.is_dataclass(thing) or "Args:" in text
+        arguments = inspect.signature(thing).parameters if is_built_by_users else {}
+    else:
+        arguments = inspect.signature(thing).parameters
+        assert "Returns:" in text or thing.__annotations__["return"] == "None"
+    assert [
+        each
+        for each in arguments
+        if each != "self" and not re.search(rf"^ +\**{each}: ", text, re.M)
+    ] == []
+
+
+@pytest.mark.parametrize(
+    "name", [name for name, thing in documented().items() if ">>>" in thing.__doc__]
+)
+def test_its_example_runs(name):
+    example = doctest.DocTestParser().get_doctest(
+        documented()[name].__doc__, {"fb": fb, "pd": pd}, name, None, 0
+    )
+    assert doctest.DocTestRunner().run(example).failed == 0
+
+
+def test_the_readmes_figures_are_those_of_the_stored_results():
+    sweep, defaults = results.read("sweep-500"), results.read("defaults", results.BENCHMARKS)
+    maze = (
+        defaults.query("world == 'Maze2D' and measure.str.startswith('share')")
+        .groupby("who")
+        .value.mean()
+    )
+    nats = (
+        results.read("overcooked")
+        .query("question == 'in between' and blank == 0")
+        .groupby("predictor")
+        .nats.mean()
+    )
+    counted = results.read("data-size").query("model == 'counted' and trajectories == 500")
+    figures = [
+        f"within {sweep[sweep.regime == 'random'].excess.mean():.2f} nats",
+        f"reaches {results.read('best').excess.mean():.3f}",
+        f"Markov model {counted.excess.mean():.3f}",
+        f"{1 - nats['FlexiBiT'] / nats.drop('FlexiBiT').min():.0%} less log-loss",
+        f"{maze['default']:.0%} of the teacher's return",
+        f"MLP gets {maze['MLP']:.0%}",
+    ]
+    readme = " ".join((ROOT / "README.md").read_text().split())
+    assert [figure for figure in figures if figure not in readme] == []
+
+
+def test_one_setting_gives_the_address_and_the_launch_buttons():
+    without, given = (
+        yaml.safe_load(configured({}, each)) for each in (None, "https://github.com/a/b")
+    )
+    assert (
+        "launch_buttons" not in without
+        and "http" not in without["parse"]["myst_substitutions"]["install"]
+    )
+    assert (
+        given["launch_buttons"]["colab_url"]
+        and "github.com/a/b" in given["parse"]["myst_substitutions"]["install"]
+    )
