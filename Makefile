@@ -36,7 +36,7 @@ bench: $(READY)  ## measure speed into flexibit/shipped/benchmarks; ONLY=trainin
 
 reproduce: $(READY)  ## retrain the shipped weights and results; ONLY=sweep-500 picks stages
 	$(BIN)/flexibit reproduce $(ONLY) --out flexibit/shipped --runs .runs \
-		$(if $(QUICK),--quick) $(if $(DEVICE),--device $(DEVICE)) $(if $(SCHEDULER),--scheduler $(SCHEDULER))
+		$(if $(SEEDS),--seeds $(SEEDS)) $(if $(DEVICE),--device $(DEVICE)) $(if $(SCHEDULER),--scheduler $(SCHEDULER))
 
 wheel-check: $(READY)  ## install the wheel in a clean environment, and use it there
 	$(BIN)/python -m scripts.check_wheel

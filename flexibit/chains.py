@@ -16,10 +16,10 @@ from .predictor import Beliefs
 MAX_EDGES = 20_000_000
 CHUNK_CELLS = 500_000  # the (edge, snippet) cells worked on at once
 OVER = -1
-"""The state after an episode's end, and the action of a final state. Neither looks like anything."""
+"""The state after an episode's end, and a final state's action. Neither looks like anything."""
 
 Closing = Callable[[np.ndarray, np.ndarray], np.ndarray]
-"""From last states ``[nodes]`` and the return still owed ``[nodes, B]``, the chance of paying it."""
+"""From last states ``[nodes]`` and the return still owed ``[nodes, B]``, the chance of it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,12 +51,14 @@ class Chain:
             for each in self.looks
         ]
         over = len(self.looks[0])
-        columns = self.source, self.action, np.where(self.target == OVER, over, self.target)
-        ints = [
-            np.append(each, last) for each, last in zip(columns, (over, OVER, over), strict=True)
-        ]
-        return Chain(
-            self.schema, looks, *ints, np.append(self.reward, 0), np.append(self.chance, 1)
+        return replace(
+            self,
+            looks=looks,
+            source=np.append(self.source, over),
+            action=np.append(self.action, OVER),
+            target=np.append(np.where(self.target == OVER, over, self.target), over),
+            reward=np.append(self.reward, 0),
+            chance=np.append(self.chance, 1),
         )
 
     def posterior(
@@ -198,7 +200,7 @@ def _normalised(weights: np.ndarray, axis: int = 0) -> np.ndarray:
 
 
 def extended(evidence: Snippets, before: int, steps: int) -> Snippets:
-    """The same evidence in a window of ``steps`` that starts earlier, with timed goals put in place."""
+    """The same evidence in a window of ``steps`` that starts earlier, with timed goals in place."""
     tokens = np.full((len(evidence), steps, evidence.tokens.shape[2]), np.nan)
     wide = replace(Snippets.of(tokens, evidence.return_to_go), goal=evidence.goal.copy())
     fits = min(evidence.steps, steps - before)

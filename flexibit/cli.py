@@ -27,7 +27,7 @@ def parser() -> argparse.ArgumentParser:
         help="folder for the tables and weights (default: %(default)s)",
     )
     again.add_argument("--runs", type=Path, help="folder of finished runs (default: OUT/runs)")
-    again.add_argument("--quick", action="store_true", help="six seeds for sweep-500, not 18")
+    again.add_argument("--seeds", type=int, help="for the sweeps (default: 6 at 500, else 3)")
     again.add_argument("--device", default="cpu", help="where to train, such as cuda")
     where = again.add_mutually_exclusive_group()
     where.add_argument("--workers", type=int, help="local processes (default: one for each core)")
@@ -52,7 +52,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
             runs = args.runs or args.out / "runs"
             options = {
-                name: getattr(args, name) for name in ("workers", "scheduler", "device", "quick")
+                name: getattr(args, name) for name in ("workers", "scheduler", "device", "seeds")
             }
             reproduce(args.stages, args.out, runs, **options)
             print(f"Wrote the results to {args.out}")

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -121,10 +120,9 @@ def by_name(tasks: Tasks, schema: Schema) -> dict[str, str | Scheme]:
     """Spell out a choice of tasks."""
     if isinstance(tasks, Mapping):
         return dict(tasks)
-    one = isinstance(tasks, str) or callable(tasks)
-    listed: list[Any] = (
-        [tasks] if one else list(masks.tasks_for(schema) if tasks is None else tasks)
-    )  # type: ignore[arg-type]
+    if isinstance(tasks, str) or callable(tasks):
+        tasks = [tasks]
+    listed = list(masks.tasks_for(schema) if tasks is None else tasks)
     named = {masks.name_of(task): task for task in listed}
     if len(named) < len(listed):
         raise ValueError("Two of the tasks have the same name; pass {name: scheme} instead")

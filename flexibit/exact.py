@@ -45,14 +45,28 @@ class Exact:
         )
 
     def predict(self, evidence: Snippets) -> Beliefs:
-        """The marginal of every token. Raises :class:`ImpossibleEvidence` where there is none."""
+        """The marginal of every token. Raises :class:`ImpossibleEvidence` where there is none.
+
+        Args:
+            evidence: B snippets, with NaN for all that is hidden.
+
+        Returns:
+            Beliefs as :meth:`Predictor.predict` describes them.
+        """
         beliefs, log_evidence = self.posterior(evidence)
         if np.isinf(log_evidence).any():
             raise ImpossibleEvidence(np.isinf(log_evidence))
         return beliefs
 
     def posterior(self, evidence: Snippets) -> tuple[Beliefs, np.ndarray]:
-        """The marginals, and log P(evidence) ``[B]``. Where that is -inf, they mean nothing."""
+        """Like :meth:`predict`, but it takes impossible evidence too.
+
+        Args:
+            evidence: B snippets.
+
+        Returns:
+            The marginals, and log P(evidence) ``[B]``. Where that is -inf, they mean nothing.
+        """
         t = evidence.timestep[:, None] + np.arange(evidence.steps)
         latest = max(np.max(t * evidence.valid.any(-1)), t[:, 0].max(), evidence.goal_step.max())
         if latest >= self.context:

@@ -168,7 +168,7 @@ class Counted:
         self.chain = Chain(schema, looks, *(edges[name].to_numpy() for name in edges))
 
     def _count_returns(self, data: Trajectories, at: np.ndarray, states: int) -> None:
-        """Returns are counted in whole units: exactly if the rewards allow it, and else coarsely."""
+        """Returns are counted in whole units: exactly if the rewards allow, and else coarsely."""
         known = ~np.isnan(data.returns_to_go) & (at != UNKNOWN)
         to_go, paid = np.append(data.returns_to_go[known], 0), np.nan_to_num(data.rewards)
         grain = (abs(paid).max() or 1) / 720_720_000  # divisible by all the small numbers
@@ -258,8 +258,8 @@ def _edges(
     pseudo = pd.Series(np.where(is_final, doubt, prior).repeat(actions), options)
     policy = pseudo.add(steps.groupby(move).size(), fill_value=0)
     pays = steps.groupby(move).reward.value_counts(normalize=True).reset_index(name="pays")
-    policy = (policy / policy.groupby("source").transform("sum")).reset_index(name="chance")
-    moves = policy.merge(pays, how="left").fillna({"reward": usual, "pays": 1})
+    chances = (policy / policy.groupby("source").transform("sum")).reset_index(name="chance")
+    moves = chances.merge(pays, how="left").fillna({"reward": usual, "pays": 1})
     moves = moves.assign(chance=moves.chance * moves.pays).drop(columns="pays")
 
     # A move may still surprise, as often as moves that had been seen before did surprise.

@@ -42,23 +42,53 @@ class Grid:
         self.action = ~self.state
 
     def pick(self, low: int, high: int | np.ndarray) -> np.ndarray:
-        """``[B, 1, 1]``: a uniform integer from ``low`` to ``high``, inclusive, for each snippet."""
+        """Draw a whole number for each snippet.
+
+        Args:
+            low: the least.
+            high: the greatest, which is included.
+
+        Returns:
+            ``[B, 1, 1]``.
+        """
         return self.rng.integers(low, np.maximum(low, high) + 1, size=(self.shape[0], 1, 1))
 
     def history(self, i: np.ndarray) -> np.ndarray:
-        """The states up to and including step ``i``, and the actions before it."""
+        """Mark what has happened.
+
+        Args:
+            i: the present step.
+
+        Returns:
+            The states up to and including it, and the actions before it.
+        """
         return self.state & (self.t <= i) | self.action & (self.t < i)
 
     def coins(self) -> np.ndarray:
-        """``[B, T, F]``: one uniform number for each whole state and each whole action."""
+        """Draw one uniform number for each whole state and each whole action.
+
+        Returns:
+            ``[B, T, F]``.
+        """
         return self.rng.random((*self.shape[:2], 2))[:, :, self.action[0, 0].astype(int)]
 
     def chance(self, p: float) -> np.ndarray:
-        """Boolean ``[B]``: true with probability ``p``."""
-        return self.rng.random(self.shape[0]) < p
+        """Toss a coin for each snippet.
+
+        Args:
+            p: the chance of true.
+
+        Returns:
+            Boolean ``[B]``.
+        """
+        return self.rng.random(size=self.shape[:1]) < p
 
     def part_of_state(self) -> np.ndarray:
-        """Boolean ``[B, F]``: the whole state, its first few factors, or any few."""
+        """Choose the whole state, its first few factors, or any few.
+
+        Returns:
+            Boolean ``[B, F]``.
+        """
         (size, _, factors), states = self.shape, len(self.schema.states)
         first_few = np.arange(factors) < np.floor((states + 1) ** self.rng.random((size, 1)))
         any_few = self.rng.random((size, factors)) < self.rng.random((size, 1)) ** 2
@@ -178,7 +208,8 @@ def act(g: Grid) -> Mask:
     """What a rollout asks: the next action, given the last few states, a goal and a return.
 
     Past actions stay hidden, or a model learns to repeat itself and ignores the goal. For the same
-    reason some of the state is hidden at times: momentum must not be all that it goes by. An action's factors are chosen in turn, each given those before it.
+    reason, part of the state is often hidden beside a goal or a return. An action's factors are
+    chosen in turn, each given those before it.
     """
     g.schema.need_actions("Acting")
     states, actions = len(g.schema.states), len(g.schema.actions)

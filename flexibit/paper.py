@@ -106,7 +106,8 @@ def figure6(sweep: pd.DataFrame) -> Figure:
         known, that is the excess over the best in each column.
     """
     loss, knows_truth = verdicts.figure6(sweep, "loss"), "excess" in sweep
-    title = f"Excess over the {'Bayes floor' if knows_truth else 'smallest loss in its column'}, in nats"
+    floor = "Bayes floor" if knows_truth else "smallest loss in its column"
+    title = f"Excess over the {floor}, in nats"
     panels = {title: verdicts.figure6(sweep, "excess") if knows_truth else loss - loss.min()}
     if (loss.min() > 0).all():  # a density's loss may be negative, and then a ratio means nothing
         panels = {"Loss, divided by the smallest in its column": loss / loss.min()} | panels

@@ -1,11 +1,7 @@
 # ---
 # jupyter:
 #   jupytext:
-#     text_representation:
-#       extension: .py
-#       format_name: percent
-#       format_version: '1.3'
-#       jupytext_version: 1.19.8
+#     formats: ipynb,py:percent
 #   kernelspec:
 #     display_name: Python 3
 #     language: python
@@ -42,7 +38,7 @@ from flexibit.book import say, show, source
 #
 # A trajectory is a sequence of states and actions, $s_0, a_0, \dots, s_k, a_k$. A state or an
 # action is made of named **factors**, and one factor at one timestep is a **token**. In the paper's
-# world, which the next chapter (*The DoorKey world*) describes, $k = 9$ and there are three factors:
+# world, which *The DoorKey world* describes, $k = 9$ and there are three factors:
 # the agent's cell, the key's cell and the action.
 
 # %%
@@ -145,7 +141,7 @@ show(
 say(f"""
 The tasks use nearly the whole range, and {sparse["the eight tasks"]:.0%} of their masks hide 17 tokens
 or more. A fixed rate of 50% hides that many in {sparse["fixed at 50%"]:.2%} of its draws, and 15%
-practically never. A later chapter (*How close to Bayes?*) measures how much that matters.
+practically never. *How close to Bayes?* measures how much that matters.
 """)
 
 

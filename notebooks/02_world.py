@@ -1,11 +1,7 @@
 # ---
 # jupyter:
 #   jupytext:
-#     text_representation:
-#       extension: .py
-#       format_name: percent
-#       format_version: '1.3'
-#       jupytext_version: 1.19.8
+#     formats: ipynb,py:percent
 #   kernelspec:
 #     display_name: Python 3
 #     language: python
@@ -24,6 +20,7 @@
 # %% tags=["parameters"]
 seed = 0
 episodes = 20_000
+layout = "..D. / ..#. / ..#. / ..#G"  # the rows of the map
 
 # %%
 import numpy as np
@@ -36,7 +33,7 @@ from flexibit.book import say, show
 # %% [markdown]
 # ## The rules
 #
-# An agent and a key start on two different cells of the left room. The goal lies beyond a locked
+# An agent and a key start on two different cells of one room. The goal lies beyond a locked
 # door.
 #
 # - The four actions are `right`, `down`, `left` and `up`. Walls block, and so does the door without
@@ -47,11 +44,13 @@ from flexibit.book import say, show
 #
 # Cells are written $(x, y)$, from (1, 1) at the top left.
 
-# %% tags=["hide-input"]
-world = fb.DoorKey()
+# %%
+world = fb.DoorKey(layout.replace("/", "\n"))
 data = world.sample(episodes, seed=seed)
+cells = world.layout.cells
+exit_cell = cells.index(world.layout.goal)
 
-steps = data.select(np.argmax(data["agent"][:, 9] == 15)).to_frame()
+steps = data.select(np.argmax(data["agent"][:, 9] == exit_cell)).to_frame()
 images = {f"t = {s.t}: {s.action}": world.render(s.agent, s.key) for s in steps.itertuples()}
 figure = plots.frames(images)
 
@@ -65,9 +64,12 @@ show(
 )
 
 # %% tags=["remove-input"]
-say(f"""
-That was a good day: only {fb.marginals(fb.Exact(world))["agent"][9, 15]:.1%} of episodes end on the goal.
-""")
+say(
+    f"""
+That was a good day: {fb.marginals(fb.Exact(world))["agent"][9, exit_cell]:.1%} of episodes end on the goal.
+""",
+    holds=0 < (data["agent"][:, 9] == exit_cell).mean() < 0.5,
+)
 
 # %% tags=["remove-input"]
 say(f"""
@@ -93,14 +95,15 @@ takes ten array lookups, however many episodes you ask for.
 # %% tags=["hide-input"]
 def policy_map(key):
     """[cells, actions], with the key lying at that cell, or held if that is None."""
-    table = np.full((16, 4), np.nan)
+    table = np.full((len(cells), 4), np.nan)
     for state, policy in zip(world.states, world.tables.policy, strict=True):
         if (None if state.key == state.agent else state.key) == key:
-            table[world.layout.cells.index(state.agent)] = policy
+            table[cells.index(state.agent)] = policy
     return table
 
 
-policies = {"The key lies at (1, 3)": policy_map((1, 3)), "The key is held": policy_map(None)}
+spot = world.layout.room[min(2, len(world.layout.room) - 1)]
+policies = {f"The key lies at {spot}": policy_map(spot), "The key is held": policy_map(None)}
 figure = plots.frequencies(world.layout, policies, "probability of the move")
 
 # %% tags=["remove-input"]
@@ -120,7 +123,7 @@ show(
 
 # %% tags=["hide-input"]
 def return_shares(beta):
-    returns = fb.DoorKey(beta=beta).sample(episodes, seed=seed).returns
+    returns = fb.DoorKey(layout.replace("/", "\n"), beta=beta).sample(episodes, seed=seed).returns
     return pd.Series(returns.astype(int)).value_counts(normalize=True)
 
 
@@ -138,7 +141,7 @@ show(
 
 # %% [markdown]
 # The authors' code has a slightly different teacher from their paper. It is here too, as
-# `fb.DoorKey(teacher="released")`; see where they differ (*Paper, code and book*).
+# `fb.DoorKey(teacher="released")`; see *Paper, code and book*.
 #
 # ## The exact answer
 #
@@ -163,6 +166,8 @@ fb.evaluate(exact, data, snippets=episodes).round(2).to_frame("Bayes floor, nats
 # then the sum over factors. The exact posterior's loss is the **Bayes floor**, which no model can
 # beat in expectation. It is 0 only for forward dynamics. Everywhere else, most of a good model's
 # loss is the teacher's own randomness.
+#
+# These are averages over sampled episodes and masks, so other samples give slightly other values.
 #
 # So the book reports **excess**, a model's loss minus the floor. It equals the mean KL divergence
 # from the exact posterior to the model's answer, and `fb.excess` measures it that way, which avoids

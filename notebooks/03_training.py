@@ -1,11 +1,7 @@
 # ---
 # jupyter:
 #   jupytext:
-#     text_representation:
-#       extension: .py
-#       format_name: percent
-#       format_version: '1.3'
-#       jupytext_version: 1.19.8
+#     formats: ipynb,py:percent
 #   kernelspec:
 #     display_name: Python 3
 #     language: python
@@ -15,7 +11,7 @@
 # %% [markdown]
 # # The model and a training run
 #
-# Can one small network learn all eight tasks from 500 trajectories, without being trained on any of
+# Can one small network learn all eight tasks from a few hundred trajectories, without being trained on any of
 # them? This chapter builds the network and trains it from scratch on random masks, while we watch
 # each task's loss fall towards its Bayes floor. The chapter runs in about a minute.
 #
@@ -25,6 +21,7 @@
 seed = 0
 trajectories = 500
 steps = 600
+layout = "..D. / ..#. / ..#. / ..#G"  # the rows of the map
 device = "cpu"
 progress = False
 
@@ -36,6 +33,7 @@ import flexibit as fb
 from flexibit import masks, plots
 from flexibit.book import say, show, source
 from flexibit.experiments import results
+from flexibit.network.backbones import Attention, Block, attend
 
 # %% [markdown]
 # ## The network
@@ -44,8 +42,8 @@ from flexibit.experiments import results
 # stacked into one vector, so attention runs over ten positions and not thirty. A hidden token is
 # all zeros. The return-to-go, when it is shown, is fed to every position.
 
-# %% tags=["hide-input"]
-world = fb.DoorKey()
+# %%
+world = fb.DoorKey(layout.replace("/", "\n"))
 data = world.sample(trajectories, seed=seed)
 
 shipped = fb.load("doorkey")
@@ -66,17 +64,18 @@ show(
 # Its forward pass is short:
 
 # %% tags=["remove-input"]
-source(Model.forward)
+source(fb.Model.forward)
 
 # %% [markdown]
 # and so is a layer:
 
 # %% tags=["remove-input"]
-source(Block.forward)
+source(Block.forward, Attention.forward, attend)
 
 # %% [markdown]
 # `by_offset` is a learned bias on attention that depends on how far apart two steps are. It lets a
-# rule such as "this action moved the agent there" be learned once, for all timesteps.
+# rule such as "this action moved the agent there" be learned once, for all timesteps. Attention is one
+# of four **backbones** that can mix the timesteps; `fb.Shape(backbone="gru")` picks another.
 #
 # ## The loss
 #
@@ -89,7 +88,7 @@ source(Block.forward)
 #
 # ## A run from scratch
 #
-# The validation episodes are extra to the 500. Training stops if their loss stops falling, and
+# The validation episodes are extra to the training ones. Training stops if their loss stops falling, and
 # keeps the best weights. `watch` records whatever we like along the way.
 
 # %% tags=["nbval-ignore-output"]
@@ -121,17 +120,26 @@ show(
     figure,
     "training-curves",
     live=True,
-    caption="""Validation loss on each task during one run on random masks. Each panel has its own scale.""",
+    caption="""Validation loss on each task during one run on random masks. Each panel has its own scale. The floors
+    are those of these 400 snippets, so they differ a little from the last chapter's.""",
     alt="Eight loss curves, each falling quickly and flattening a little above a dashed line.",
 )
 
-# %% [markdown]
-# Every task improves together, though hardly any of these masks comes up in training. Fresh test
-# episodes show what is left, next to the shipped model, which had the same recipe and more steps.
+# %% tags=["remove-input"]
+say(
+    f"""
+Every task improves together, though hardly any of these masks comes up in training. Fresh test
+episodes show the excess that is left after {steps} steps on {trajectories} trajectories. On the
+paper's map the shipped model stands beside it, which had 1,500 steps on 500.
+""",
+    holds=(model.history[floors.index].iloc[-1] < model.history[floors.index].iloc[0]).all(),
+)
 
 # %% tags=["nbval-ignore-output"]
 test = world.sample(1500, seed=seed + 2000)
-models = {"this run": model, "shipped": shipped}
+models = {"this run": model}
+if world.layout == fb.DoorKey().layout:
+    models["shipped"] = shipped
 excess = pd.DataFrame({k: fb.excess(m, exact, test, snippets=1500) for k, m in models.items()}).T
 excess.assign(mean=excess.mean(axis=1)).round(2)
 
@@ -139,7 +147,7 @@ excess.assign(mean=excess.mean(axis=1)).round(2)
 # The numbers of a live run differ a little from one processor to another, so the other chapters use
 # the shipped weights, `fb.load("doorkey")`.
 #
-# ## Fine-tuning, and the limit of 500 trajectories
+# ## Fine-tuning, and the limit of a small data set
 #
 # `init=` starts from a trained model and leaves that model as it was. Compare a fine-tuned goal
 # model with one trained on the goal task alone:
@@ -166,45 +174,64 @@ show(
     alt="Two panels of training and validation loss. From scratch both start high. The fine-tuned run starts near the floor. In both, training loss falls below validation loss.",
 )
 
+# %% tags=["remove-input"]
+scratch, tuned = (run.history for run in runs.values())
+overfits = all(run.training.iloc[-1] < run.validation.iloc[-1] - 0.03 for run in (scratch, tuned))
+overfits &= tuned.validation.iloc[-1] > tuned.validation.min() + 0.01
+say(
+    f"""
+    The fine-tuned run starts far ahead, and then its validation loss turns up while its training
+    loss goes on falling: it is memorising its {trajectories} trajectories. That, and not speed, is
+    what limits the tasks that choose actions. *Which claims hold?* settles which way of training
+    ends up best.
+    """,
+    holds=overfits and tuned.validation.iloc[0] < scratch.validation.iloc[0],
+)
+
 # %% [markdown]
-# A training loss under the Bayes floor can only mean that the model is memorising its 500
-# trajectories. That, and not speed, is what limits the tasks that choose actions. The
-# sweep (*Which claims hold?*) settles which way of training ends up best.
-#
 # ## Speed
 #
-# The default recipe departs from the authors' in ways that were kept because they measured faster:
+# The recipe for the paper's schemes, `fb.Recipe()`, departs from the authors' in ways that were kept because they measured faster:
 #
 # - **Muon** ([Jordan et al., 2024](https://kellerjordan.github.io/posts/muon/ "jordan2024muon")) for the matrices, at a far higher learning rate;
 # - a **moving average of the weights** in place of a schedule, so that a run can stop at any point;
 # - **weight decay in place of dropout**, which spends much of a step drawing random numbers;
-# - a narrower, pre-norm network with the bias by offset, laid out time first so that splitting the
-#   heads copies nothing.
+# - a narrower, pre-norm network with the bias by offset, whose last layer runs only where there
+#   are targets;
+# - **bfloat16** while training, on processors that have it built in. Predictions stay float32.
 #
 # `make bench` races it against the authors' model and recipe, on torch's stock layers with our
 # masks, on one thread and the same fresh 500 trajectories. Time spent scoring is left out of the
-# race. A step's GFLOP/s counts its matrix products over its whole time, batch assembly included.
+# race. It also sets a step's GFLOP/s, batch assembly included, against the fastest matrix product
+# that torch has on the machine.
 
 # %% tags=["remove-input"]
-bench = results.read("training", results.BENCHMARKS).set_index("measure").value
+tables = [results.read(name, results.BENCHMARKS) for name in ("training", "step")]
+bench = pd.concat(tables).set_index("measure").value
 bench.map(lambda value: f"{value:,.0f}" if value >= 100 else f"{value:.3g}").to_frame()
 
 # %% tags=["remove-input"]
 say(f"""
-The default recipe reaches a mean excess of 0.30 about {bench["speed-up"]:.0f} times sooner. "Whole
-run" is `fb.train(data)` with every default. No compiler is needed.
+This recipe reaches a mean excess of 0.30 about {bench["speed-up"]:.0f} times sooner, and needs no compiler.
 """)
 
 # %% [markdown]
 # Training and loading take `device="cuda"`. That path has **not been measured or run** for this
-# book, which was made without a GPU. Its test runs wherever torch finds one.
+# book, which was made without a GPU. Its tests run wherever torch finds one.
 #
 # ## Summary
-#
-# - The network is a small bidirectional transformer over stacked timesteps.
-# - One run on random masks brings all eight tasks near their floors.
-# - With 500 trajectories, a model soon starts to memorise the actions.
-#
+
+# %% tags=["remove-input"]
+say(
+    f"""
+- The network is a small bidirectional transformer over stacked timesteps.
+- One run on random masks brings all eight tasks near their floors.
+- With {trajectories} trajectories, a model soon starts to memorise the actions.
+""",
+    holds=excess.loc["this run"].mean() < 0.35 and overfits,
+)
+
+# %% [markdown]
 # ## Exercises
 #
 # **1.** Save your model and load it again. What does the file remember about the run?

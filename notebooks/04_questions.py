@@ -1,11 +1,7 @@
 # ---
 # jupyter:
 #   jupytext:
-#     text_representation:
-#       extension: .py
-#       format_name: percent
-#       format_version: '1.3'
-#       jupytext_version: 1.19.8
+#     formats: ipynb,py:percent
 #   kernelspec:
 #     display_name: Python 3
 #     language: python
@@ -31,7 +27,7 @@ import pandas as pd
 
 import flexibit as fb
 from flexibit import paper
-from flexibit.book import say, show
+from flexibit.book import animate, say, show
 
 # %% [markdown]
 # ## Asking
@@ -48,6 +44,15 @@ query = fb.Query(agent={0: (2, 4), 9: (4, 2)}, key={0: (1, 3), 9: (4, 2)})
 episode = fb.rollout(model, world, query, seed=seed)
 print(*episode.to_frame().action)
 print("met its conditions:", episode.met[0])
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+frames = [world.render(step.agent, step.key) for step in episode.to_frame().itertuples()]
+animate(
+    frames,
+    "rollout",
+    caption="That rollout, drawn by MiniGrid.",
+    alt="An animation in which a red triangle picks up a yellow key, opens a door and walks through it.",
+)
 
 # %% [markdown]
 # Only the query changes from one kind of question to the next. The exception is the backward
@@ -104,21 +109,31 @@ def success(kind):
 rates = pd.DataFrame({kind: success(kind) for kind in ("goal", "return", "waypoints")})
 rates.map("{:.0%}".format)
 
-# %% [markdown]
-# On goals and waypoints the model does far better than luck, and clearly worse than Bayes, which
-# never misses.
+# %% tags=["remove-input"]
+say(
+    """
+On goals and waypoints the model does far better than luck, and clearly worse than Bayes, which
+never misses.
+""",
+    holds=(rates.loc["by luck"] < rates.loc["FlexiBiT, greedy"]).drop("return").all(),
+)
 
 # %% tags=["remove-input"]
-say(f"""
+say(
+    f"""
 On returns the paper's picture does not carry over: **greedy rollouts do worse than luck**. This
 model has only half learned what a return means. Asking for a low one makes a bad move likelier,
 but rarely the likeliest, so a greedy rollout makes good moves throughout and overshoots. Sampling
 keeps that nudge, and beats luck. The beam, tried on the first {beam_queries} queries,
 repairs most misses of every kind, because it checks the model's guesses against the world.
-""")
+""",
+    holds=rates["return"]["FlexiBiT, greedy"]
+    < rates["return"]["by luck"]
+    < rates["return"]["FlexiBiT, sampled"],
+)
 
 # %% [markdown]
-# The fault is in the training, and not in the idea. A later chapter (*How close to Bayes?*) gets a better
+# The fault is in the training, and not in the idea. *How close to Bayes?* gets a better
 # model out of the same 500 trajectories. Here it is on the same queries.
 
 # %%
@@ -133,8 +148,7 @@ show(
 )
 
 # %% [markdown]
-# Both models fail the waypoints that are drawn. That query asks the agent to carry the key a step
-# *away* from the door, which the teacher seldom does.
+# The waypoints that are drawn lie on the teacher's likeliest episode from that start.
 #
 # ## Questions that cannot be answered
 #

@@ -1,11 +1,7 @@
 # ---
 # jupyter:
 #   jupytext:
-#     text_representation:
-#       extension: .py
-#       format_name: percent
-#       format_version: '1.3'
-#       jupytext_version: 1.19.8
+#     formats: ipynb,py:percent
 #   kernelspec:
 #     display_name: Python 3
 #     language: python
@@ -75,12 +71,15 @@ show(
 )
 
 # %% tags=["remove-input"]
-say(f"""
+say(
+    f"""
 They are alike in outline, mistakes and all, but the model lingers near the key and reaches the
 door less often. The total variation between the two is {abs(rollouts - held_out).sum() / 2:.1%}, against
 {abs(more_held_out - held_out).sum() / 2:.1%} between two samples of the teacher. So the difference is far more
-than noise. For the better model (*How close to Bayes?*) it is {abs(better - held_out).sum() / 2:.1%}.
-""")
+than noise. For the better model of *How close to Bayes?* it is {abs(better - held_out).sum() / 2:.1%}.
+""",
+    holds=abs(rollouts - held_out).sum() > 2 * abs(more_held_out - held_out).sum(),
+)
 
 # %% [markdown]
 # ## Where will the agent be?

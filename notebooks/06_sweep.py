@@ -1,11 +1,7 @@
 # ---
 # jupyter:
 #   jupytext:
-#     text_representation:
-#       extension: .py
-#       format_name: percent
-#       format_version: '1.3'
-#       jupytext_version: 1.19.8
+#     formats: ipynb,py:percent
 #   kernelspec:
 #     display_name: Python 3
 #     language: python
@@ -56,7 +52,7 @@ between_seeds = verdicts.on_task(sweep).groupby(["regime", "task"]).excess.sem()
 
 # %% tags=["remove-input"]
 say(f"""
-That is 26 models for each seed, and {sweep.key.nunique()} for the six seeds at 500
+That is 26 models for each seed, and {sweep.key.nunique()} for the {sweep.seed.nunique()} seeds at 500
 trajectories. A seed sets the data as well as the weights. The data are plain, with no
 augmentation.
 """)
@@ -66,16 +62,16 @@ say(f"""
 Every regime gets the same care. Each tries four learning rates, on a seed that the sweep does not
 use, and keeps the one with the lowest validation loss. That is done at 50 trajectories and at
 500, whose rates also serve for 1,000. Some best rates lie at an end of their range, so tuning
-could go further. Each run stops early on 1,000 validation episodes, under
-its own masks, and takes 1,500 steps at most, or 500 to fine-tune. All models then sit one test,
-with the same fresh episodes and the same masks. The test leaves no score behind a verdict with a
-standard error above {max(verdicts.on_task(each).error.max() for each in sweeps.values()):.4f}. Seeds differ by more: the standard error of a mean
-over the six is typically {between_seeds.median():.3f} and at worst {between_seeds.max():.3f}, and
-the intervals below include it.
+could go further. Each run stops early on 1,000 validation episodes, under its own masks, and takes
+1,500 steps at most, or 500 to fine-tune. All models then sit one test, with the same fresh
+episodes and the same masks. No score behind a verdict has a standard error from that test above
+{max(verdicts.on_task(each).error.max() for each in sweeps.values()):.4f}. Seeds add noise of their
+own, which the intervals below include: the standard error of a mean over them is typically
+{between_seeds.median():.3f}, and at worst {between_seeds.max():.3f}.
 """)
 
 # %% [markdown]
-# The results are shipped, and `make reproduce` (*Reproducing*) remakes them.
+# The results are shipped, and *Reproducing* says how to remake them.
 #
 # ## Figure 6
 
@@ -87,7 +83,7 @@ show(
     figure,
     "figure-6",
     caption="""**The paper's Figure 6**, above as the paper normalises it and below as excess. Paler is better.
-    Each cell is the mean of six seeds at 500 trajectories. A fine-tuned row is eight models, one for
+    Each cell is the mean over the seeds at 500 trajectories. A fine-tuned row is eight models, one for
     each column.""",
     alt="Two heatmaps of twelve regimes by eight tasks. The specialists are pale only on and near their own task, and the four multi-task rows at the bottom are paler overall.",
 )
@@ -141,22 +137,41 @@ show(
 # %% [markdown]
 # A claim is **supported** if the intervals show what it needs. It is **not supported** if it would
 # fail even with every unclear case counted in its favour, and otherwise it is **undecided**. A claim
-# about both `all` and `random` must hold for both; the last column judges each alone.
+# about both `all` and `random` must hold for both; `alone` judges each by itself. `survives` is how
+# often the verdict stays the same when the seeds are resampled with replacement. Where tasks are
+# unclear, the evidence says within how many nats their differences must lie.
 
 # %%
-verdicts.verdicts(sweep).set_index(["claim", "verdict", "comparison"])
+judged = verdicts.verdicts(sweep)
+judged.set_index(["claim", "verdict", "comparison"]).round(2)
 
 # %% [markdown]
 # At 500 trajectories, then:
-#
-# - **H3 holds.** Random masks beat training on exactly the eight tasks that are scored. The gain is
-#   mostly on goals and waypoints; on cloning, `all` is the better of the two.
-# - **H4 holds.** Fine-tuning helps on every task, and by a little.
-# - **"4 of 8" does not.** `random` clearly beats one specialist, and clearly loses to six.
-# - **H1, H2 and "6 of 8" are undecided.** Fine-tuned `random` wins `past` and `future`, where a
-#   specialist soon memorises its data. On the other six tasks it cannot be told from the
-#   specialist. It never clearly loses, but a tie is not the win that the paper claims.
-#
+
+# %% tags=["remove-input"]
+verdict = judged.groupby("claim").verdict.first()
+evidence = judged.set_index(["claim", "comparison"]).evidence
+h3 = gains["random\nvs all"].drop("mean")
+say(
+    f"""
+    - **H3 holds.** Averaged over the tasks, random masks beat training on exactly those eight.
+      Task by task they win {(h3.low > 0).sum()} and lose {(h3.high < 0).sum()}: nearly all of the
+      gain is on waypoints and goals, and on cloning `all` is the better.
+    - **H4 holds.** Fine-tuning helps, and by a little.
+    - **"4 of 8" does not hold in this table.** Against the specialists, `random` is
+      {evidence["4 of 8"].iloc[0]}. But some of those losses are slim: the same command on another
+      processor has left this claim undecided.
+    - **H2 is undecided.** It asks only that a mixture beat *some* specialists with no fine-tuning.
+      Each mixture clearly wins one task, and needs a second that the intervals leave open.
+    - **H1 and "6 of 8" are undecided.** Fine-tuned `random` is {evidence["6 of 8"].iloc[0]}. It
+      wins `past` and `future`, where a specialist soon memorises its data. Elsewhere any difference
+      is too small to matter, and a tie is not the win that the paper claims.
+    """,
+    holds=verdict.tolist()
+    == ["not supported", "undecided", "undecided", "undecided", "supported", "supported"],
+)
+
+# %% [markdown]
 # Our specialists are strong rivals, since each has its own learning rate. And `all` and `random` are often still improving when their steps run out, so
 # these verdicts are about a laptop's budget.
 #
@@ -189,15 +204,22 @@ show(
     alt="Three panels of five falling curves, one curve for each regime, against the number of trajectories.",
 )
 
+# %% tags=["remove-input"]
+say(
+    """
+With 50 trajectories, random masks are the worst way to learn to choose actions. With 1,000,
+fine-tuned `random` pulls ahead and wins five tasks, which is what H1 asks of it. H1 stays
+undecided there only because fine-tuned `all` wins fewer. At both sizes H4 fails on the word
+"slightly": fine-tuning helps by *more* than 0.1 nats, for one mixture or both.
+""",
+    holds=panels["Choosing actions"].loc[50].idxmax() == "random"
+    and table[1000]["H1"] == "undecided",
+)
+
 # %% [markdown]
-# With 50 trajectories, random masks are the worst way to learn to choose actions. With 1,000,
-# fine-tuned `random` pulls ahead and wins five tasks, which is what H1 asks of it. H1 stays
-# undecided there only because fine-tuned `all` wins fewer. At both sizes H4 fails on the word
-# "slightly": fine-tuning helps by *more* than 0.1 nats, for one mixture or both.
-#
 # ## Beside the published numbers
 #
-# The authors' code has another teacher and other masks (*Paper, code and book*) than their paper,
+# The authors' code has another teacher and other masks than their paper (see *Paper, code and book*),
 # and so other floors. To compare like for like, we trained three more seeds with theirs. These are
 # losses, in nats.
 
@@ -209,16 +231,23 @@ for regime in "random", "random+finetune":
     rows |= {(regime, "published"): PUBLISHED[regime], (regime, "this book"): ours.loc[regime]}
 pd.DataFrame(rows).T[ours.columns].round(2)
 
+# %% tags=["remove-input"]
+say(
+    """
+Our losses are lower on every task. For plain `random` the gap is widest on the dynamics, and after
+fine-tuning it is widest on `future`. But treat the published table as context, and not as a bar
+that we have cleared. We lack the data set behind it, and the authors' own code does better than it
+on fresh data from their generator.
+""",
+    holds=(PUBLISHED[ours.index].loc[ours.columns] > ours.T).all(axis=None),
+)
+
 # %% [markdown]
-# Our losses are lower on every task, and by far the most on the dynamics. But treat the published
-# table as context, and not as a bar that we have cleared. We lack the data set behind it, and the
-# authors' own code does better than it on fresh data from their generator.
-#
 # ## Summary
 #
 # - One model trained on random masks is competent at all eight tasks, but it seldom beats a
 #   well-tuned specialist.
-# - At the paper's 500 trajectories, random masks beat the mixture of tasks, and fine-tuning brings
+# - At the paper's 500 trajectories, random masks beat the mixture of tasks on average, and fine-tuning brings
 #   them level with the specialists or ahead.
 # - Verdicts depend on the amount of data, and ratios of losses mislead where floors differ.
 #

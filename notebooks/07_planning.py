@@ -1,11 +1,7 @@
 # ---
 # jupyter:
 #   jupytext:
-#     text_representation:
-#       extension: .py
-#       format_name: percent
-#       format_version: '1.3'
-#       jupytext_version: 1.19.8
+#     formats: ipynb,py:percent
 #   kernelspec:
 #     display_name: Python 3
 #     language: python
@@ -17,7 +13,7 @@
 #
 # FlexiBiT learns P(actions | outcome) from data. There is an older way to the same distribution
 # that learns nothing: write a program that acts at random, and condition it on success. This
-# chapter follows a short WebPPL note, *Sequential Planning as Inference* (author unconfirmed), in
+# chapter follows a short WebPPL note, *Sequential Planning as Inference*, in
 # Python. It then takes the step that the note ends on, and checks every method against the exact
 # answer.
 #
@@ -25,7 +21,7 @@
 
 # %% tags=["parameters"]
 seed = 0
-steps = 400_000
+steps = 200_000
 
 # %%
 import math
@@ -37,7 +33,19 @@ import pandas as pd
 from flexibit import plots
 from flexibit.book import say, show, source
 from flexibit.experiments import results
-from flexibit.planning import ListWorld, condition, flip, infer, note, partial_credit, plan
+from flexibit.planning import (
+    ListWorld,
+    NotConverged,
+    condition,
+    flip,
+    infer,
+    note,
+    observe,
+    partial_credit,
+    plan,
+    symbols_last,
+    uniform_draw,
+)
 from flexibit.planning.particles import sweep
 from flexibit.planning.problem import Problem
 
@@ -117,11 +125,15 @@ source(note.soft_model)
 # $$\min\left(1, \; e^{\text{score}' - \text{score}} \cdot \frac{\text{choices in the old run}}{\text{choices in the new run}} \cdot \prod_{\text{kept choices}} \frac{p'}{p}\right).$$
 #
 # The last two terms keep it correct when a change alters how many choices there are, or the range
-# of a later one. `plan` does the same for any world with moves and a distance. It runs the chain on
-# the soft score and keeps the hits, which all score alike and so follow the hard posterior.
+# of a later one. A choice is kept by its value, and one proposal in twenty redraws them all, so that
+# no mode is a trap for ever. `plan` does the same for any world with moves and a distance. It runs the chain on
+# the soft score and keeps the hits, which all score alike and so follow the hard posterior. Here
+# `check=False` gives us one chain, with no safeguard, so that we can see what goes wrong.
 
-# %% tags=["hide-input"]
-chains = {w: plan(world, "abc", "mcmc", weight=w, samples=steps, seed=seed) for w in (10, 1)}
+# %%
+chains = {
+    w: plan(world, "abc", "mcmc", weight=w, samples=steps, check=False, seed=seed) for w in (10, 1)
+}
 lengths = {
     f"Weight {w}": pd.DataFrame({"moves": [len(moves) for moves, _ in chain.chain]})[:10_000:50]
     for w, chain in chains.items()
@@ -129,7 +141,9 @@ lengths = {
 climbs = {
     f"chain {n}": [
         world.distance(end, "abcdcb")
-        for _, end in plan(world, "abcdcb", "mcmc", soft=True, samples=20_000, seed=seed + n).chain
+        for _, end in plan(
+            world, "abcdcb", "mcmc", soft=True, samples=20_000, check=False, seed=seed + n
+        ).chain
     ]
     for n in (1, 2, 3)
 }
@@ -166,13 +180,31 @@ show(
     alt="At weight 10 the plan length stays flat for thousands of steps. At weight 1 it jumps constantly.",
 )
 
+# %% tags=["remove-input"]
+say(
+    """
+To get from one solution to a different one, the chain must pass through a miss or redraw a whole
+plan that happens to hit. At weight 10 it accepts a miss about once in $e^{10}$, or 22,000,
+proposals. So it seldom leaves one family of solutions for another, and its shares are rough. At
+weight 1 it mixes, and nears the exact answer.
+""",
+    holds=lengths["Weight 10"].moves.diff().abs().sum()
+    < lengths["Weight 1"].moves.diff().abs().sum() / 3,
+)
+
 # %% [markdown]
-# To get from one solution to a different one, the chain must pass through a miss, and at weight 10
-# it accepts a miss about once in $e^{10} \approx 22{,}000$ proposals. So it seldom leaves one
-# family of solutions for another, and its shares are accidents. At weight 1 it mixes, and nears the exact answer. That
-# answer comes from dynamic programming, which merges all the plans that reach the same state after
-# the same number of moves.
-#
+# By default a sampler runs eight times over, independently, and compares the runs. It reports
+# standard errors if they agree, and refuses to give a number if they do not:
+
+# %%
+stuck = plan(world, "abcd", "mcmc", samples=10_000, seed=seed)
+print(stuck.best)
+try:
+    stuck.lengths
+except NotConverged as error:
+    print(error)
+
+# %% [markdown]
 # ## Move by move: SMC
 #
 # The note ends by suggesting that moves be sampled one at a time, with partial credit. That is
@@ -212,10 +244,47 @@ target = "edcbaabcdeedcbaabcdeedcbaabcde"
 plan(world, target, "smc", seed=seed)
 
 # %% [markdown]
+# It finds a plan for thirty symbols, and says that it does not know the posterior. The next two
+# sections show why it is right to say so.
+#
+# ## Choose the symbols last
+#
+# The closed form for the evidence holds a better idea than any of these searches. The *kinds* of
+# move depend only on the list's size, never on its symbols. So plan in a world where the state is
+# just the size:
+
+# %% tags=["remove-input"]
+source(symbols_last.Sizes)
+
+# %% [markdown]
+# That world has so few states that dynamic programming solves it exactly, by merging all the plans
+# that have the same size after the same number of moves. Draw the kinds from it, given that the list
+# ends at the right size. Draw each swap's index and each push's symbol from the prior. Then follow
+# the pushes to see which of them survive, and in what order, and overwrite just those with the
+# target:
+
+# %% tags=["remove-input"]
+source(symbols_last.survivors, symbols_last.spell)
+
+# %% [markdown]
+# Every plan of those kinds hits with the same probability, $5^{-n}$, so this is an exact draw from
+# the posterior, with nothing rejected. It is what `plan` does by default in this world. In any other,
+# it uses dynamic programming if the states are few enough, and else SMC.
+
+# %%
+exactly = plan(world, "abcde" * 20)
+(drawn,) = exactly.sample(seed=seed)
+print(f"log evidence {exactly.log_evidence:.2f}, mean length {exactly.expectation(len):.1f}")
+print(f"one draw has {len(drawn)} moves, and hits: {note.apply_moves('', drawn) == 'abcde' * 20}")
+
+# %% [markdown]
+# The lesson is general: before you sample, look for choices that can be put off until their value
+# is forced.
+#
 # ## Success and cost
 #
 # `make reproduce` gives each method ten random targets of each length: rejection with up to a
-# million tries, MCMC with the note's 50,000 steps, and SMC with 1,000 particles.
+# million tries, MCMC with the note's 50,000 steps, and SMC with 1,000 particles, one run each.
 
 # %% tags=["hide-input"]
 runs = results.read("scaling").replace({"mcmc": "MCMC", "smc": "SMC"})
@@ -231,9 +300,8 @@ figure = plots.lines(panels, "symbols in the target", labels, log=["x", "xy"])
 show(
     figure,
     "scaling",
-    caption="""Each curve ends where we stopped trying that method. The exact method "fails" by refusing a
-    problem that is too large.""",
-    alt="Success collapses at six symbols for rejection and the exact method, later for MCMC, and stays at one for SMC, which is the cheapest past four symbols.",
+    caption="""Each curve ends where we stopped trying that method.""",
+    alt="Success collapses at six symbols for rejection and later for MCMC. It stays at one for SMC and for the exact method, which is the cheapest.",
 )
 
 # %% [markdown]
@@ -247,29 +315,80 @@ smc[[3, 4, 6, 10, 20, 30, 100]].map("{:.2g}".format).to_frame("SMC's evidence / 
 # %% [markdown]
 # For a long target, nearly all of the posterior lies on roundabout plans that push symbols out of
 # order and swap them into place. A prefix score gives those little credit, so 1,000 particles never
-# find them. The estimate is still unbiased, but its mean is carried by runs too rare to see. Trust
-# SMC's plans at any length, and its probabilities only for short targets.
+# find them. The estimate is still unbiased, but its mean is carried by runs too rare to see. That is why `plan`
+# checks its particles' ancestry as well as its replicates, and withholds these numbers by default.
 #
 # ## Against WebPPL
 #
-# `make bench` times the note's two programs in real WebPPL and here, with the same method and
-# number of samples. Times are processor seconds of inference alone. For these two programs MCMC
-# counts as solved if its last step is a hit, as in the note.
+# `make bench` times the same three programs in real WebPPL, with `--no-debug`, and here: the same
+# method and number of samples, and one run each. Times are processor seconds of inference alone. MCMC
+# counts as solved if its last step is a hit, as in the note. The last row has no counterpart.
 
 # %% tags=["remove-input"]
 bench = results.read("planning", results.BENCHMARKS)
 bench.set_index(["target", "method", "system"]).round(2)
 
 
+# %% tags=["remove-input"]
+seconds = bench.pivot_table("median seconds", "method", "system")
+ratio = seconds.WebPPL / seconds.flexibit
+say(f"""
+Our speed is {ratio["rejection"]:.1f} times WebPPL's on rejection, {ratio["mcmc"]:.1f} times on MCMC
+and {ratio["smc"]:.1f} times on SMC. Our distance comes from a compiled library, and our MCMC does
+not rerun a proposal whose outcome it already knows. WebPPL can copy a running program, where our
+SMC has to replay one.
+""")
+
+
 # %% [markdown]
-# Python holds its own for two plain reasons: its distance comes from a compiled library, and its
-# MCMC does not rerun a proposal whose outcome it already knows.
+# ## Inverse planning
+#
+# A planner is also a model of *someone else*. An agent starts at 0 on a line, and wants to be at −3,
+# 1 or 5 after seven moves. We see it go right, right and left. Which goal is it heading for?
+#
+# For each goal, `plan` says how such an agent would move, and `observe` weighs the goal by the chance
+# of what we saw.
+
+
+# %%
+class Line:
+    start = 0
+
+    def moves(self, state):
+        return [-1, 1]
+
+    def apply(self, state, move):
+        return state + move
+
+    def distance(self, state, target):
+        return abs(state - target)
+
+
+openings = {
+    goal: plan(Line(), goal, lengths=7).marginal(lambda moves: moves[:3]) for goal in (-3, 1, 5)
+}
+
+
+def watcher():
+    goal = uniform_draw(list(openings))
+    observe(openings[goal], (1, 1, -1))
+    return goal
+
+
+infer(watcher)
+
+
+# %% [markdown]
+# The far goal on the right needs six of the seven moves to go right, so one step left already makes it
+# a little less likely than the near one. The goal on the left is still possible, but only by one plan.
 #
 # ## Summary
 #
 # - A planner is a random agent, conditioned on success.
 # - Rejection is exact and exponentially slow. MCMC on a sharp score finds plans, but does not mix.
-# - SMC with partial credit finds long plans quickly. Correct weights do not make it accurate there.
+# - SMC with partial credit finds long plans quickly. Correct weights do not make it accurate there,
+#   and independent replicates show it.
+# - Choosing the symbols last gives the exact posterior at any length.
 #
 # ## Exercises
 #

@@ -1,11 +1,7 @@
 # ---
 # jupyter:
 #   jupytext:
-#     text_representation:
-#       extension: .py
-#       format_name: percent
-#       format_version: '1.3'
-#       jupytext_version: 1.19.8
+#     formats: ipynb,py:percent
 #   kernelspec:
 #     display_name: Python 3
 #     language: python
@@ -49,7 +45,8 @@ plan(TableWorld(fb.DoorKey(), start), goal, "exact")
 # %% [markdown]
 # Each method gives a distribution for each of the nine actions. We measure its total variation from
 # the exact one, averaged over the nine, and the processor time that it took. FlexiBiT can answer in
-# one forward pass, or sample rollouts and keep those that reach the goal. A run that finds no plan
+# one forward pass, or sample rollouts and keep those that reach the goal. Or it can propose whole
+# trajectories for the world's tables to weigh, with `fb.sample(..., correct_with=world)`. A run that finds no plan
 # counts as distance 1.
 
 # %% tags=["hide-input"]
@@ -69,18 +66,17 @@ training = sweep[(sweep.regime == "random") & (sweep.seed == 0)].training_s.iloc
 show(
     figure,
     "goal-query",
-    caption="""Ten seeds for each budget. The leftmost point of each network is its single pass, and the others
-    are rollouts. `doorkey-best` is the model of the next chapter (*How close to Bayes?*).""",
-    alt="Error against time on log axes. Rejection and SMC fall steadily, MCMC stays high at weight 10 and falls slowly at weight 1, and the two networks level off.",
+    caption="""Means over seeds for each budget. The leftmost point of each network is its single pass, and the others
+    are rollouts. `doorkey-best` is the model of *How close to Bayes?*.""",
+    alt="Error against time on log axes. Rejection and SMC fall steadily, MCMC stays high at weight 10 and falls slowly at weight 1, the two networks level off, and the corrected network keeps falling at a higher cost.",
 )
 
 # %% tags=["remove-input"]
 say(f"""
 One pass takes {1000 * one_pass.seconds["doorkey"]:.1f} ms and lands {one_pass.distance["doorkey"]:.2f} from the truth,
-or {one_pass.distance["doorkey-best"]:.2f} for the better model. No search is as close as the better model that
-soon, but rejection and SMC pass it within milliseconds. After that there is no contest. A
-network's error is bias, which more time cannot remove, while the searches go on improving. MCMC
-does so only at a gentle weight; at the note's it hardly mixes.
+or {one_pass.distance["doorkey-best"]:.2f} for the better model. Rejection and SMC soon pass both. A network's
+error is bias, which more time cannot remove, while the searches go on improving. So does the
+network once it is corrected, though each of its proposals costs far more than a random one.
 """)
 
 # %% [markdown]
@@ -122,7 +118,7 @@ learned
 # %% tags=["hide-input"]
 posteriors = {
     "weighted proposals": learned,
-    "SMC, as many particles": plan(world, "abcd", "smc", samples=proposals, seed=seed),
+    "SMC, as many particles": plan(world, "abcd", "smc", samples=proposals, check=False, seed=seed),
     "exact": plan(world, "abcd", "exact"),
 }
 lengths = pd.DataFrame({name: each.lengths for name, each in posteriors.items()})
@@ -170,7 +166,7 @@ figure = plots.lines(panels, "symbols in the target", labels)
 show(
     figure,
     "proposal-limits",
-    caption="""500 proposals for each target. Only at four symbols were the targets held out.""",
+    caption="""500 proposals for each target, with `check=False`. Only at four symbols were the targets held out.""",
     alt="The hit rate peaks at four symbols and falls beyond. The evidence ratio is one up to four symbols and then drops.",
 )
 
@@ -178,16 +174,15 @@ show(
 # Past four symbols it often still hits, but its evidence falls well short. Those targets allow
 # plans of more than seven moves, which the network has never seen and almost never proposes. Past
 # seven symbols it cannot even be shown the target, and `plan` says so. Below four it wastes
-# proposals on plans that are too long for the prior. SMC finds plans at any length, and needs no
-# training.
+# proposals on plans that are too long for the prior. Choosing the symbols last works at any length, and
+# needs no training.
 
 # %% tags=["remove-input"]
 say(f"""
 Training is the other cost. Making the data and training took {four.training_s.iloc[0]:.0f}
 processor seconds. After that an effective sample costs {1000 * per_sample:.1f} ms, against
 {1000 * rejection:.0f} ms by rejection, so the network has paid for itself after about
-{round(four.training_s.iloc[0] / (rejection - per_sample), -2):,.0f} samples. Against dynamic programming, on targets this small, it never
-does.
+{round(four.training_s.iloc[0] / (rejection - per_sample), -2):,.0f} samples. Against the exact method it never does.
 """)
 
 # %% [markdown]
@@ -215,5 +210,5 @@ for name in "weighted proposals", "SMC, as many particles":
 
 # %% tags=["hide-cell"]
 options = {"target": "edcba", "lengths": range(8)}
-guess = plan(world, method="importance", proposal=proposer, seed=seed, **options)
+guess = plan(world, method="importance", proposal=proposer, check=False, seed=seed, **options)
 print(f"estimate / exact: {guess.evidence / plan(world, method='exact', **options).evidence:.2f}")

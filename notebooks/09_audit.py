@@ -1,11 +1,7 @@
 # ---
 # jupyter:
 #   jupytext:
-#     text_representation:
-#       extension: .py
-#       format_name: percent
-#       format_version: '1.3'
-#       jupytext_version: 1.19.8
+#     formats: ipynb,py:percent
 #   kernelspec:
 #     display_name: Python 3
 #     language: python
@@ -24,7 +20,7 @@
 # %% tags=["parameters"]
 seed = 0
 queries = 4000
-samples = 400
+samples = 200
 
 # %%
 import numpy as np
@@ -32,9 +28,10 @@ import pandas as pd
 
 import flexibit as fb
 from flexibit import masks, paper, plots
-from flexibit.book import say, show, source
+from flexibit.book import quote, say, show, source
 from flexibit.experiments import results
 from flexibit.predictor import divergence
+from flexibit.queries.filling import fill
 
 # %% [markdown]
 # ## Three contestants
@@ -44,17 +41,22 @@ from flexibit.predictor import divergence
 # **Best** is `doorkey-best`. The plain model's trouble is that it memorises its data, and the cure
 # is to **splice** it. Wherever two episodes pass through the same state, one can carry on as the
 # other did. That makes as many new episodes as we like out of the recorded steps, with no help
-# from the world's rules. With nothing left to memorise, a deeper network can train for longer. It
-# also sees the paper's masks mixed with four more, one of which hides single factors:
+# from the world's rules. Smoothing evens out how often each start and each action recurs. With
+# nothing left to memorise, a deeper network can train for longer. It
+# also sees the paper's masks mixed with five more, one of which hides single factors:
 #
 # ```python
-# scheme = fb.masks.mixture("random", "partial", "all", "onward", "onward", "opening", "outcome")
-# recipe = fb.Recipe(steps=10_000, rate=0.012, decay=0.03, anneal=True, shape=fb.Shape(layers=4))
+# scheme = fb.masks.mixture(
+#     "random", "partial", "all", "all", "outcome", "onward", "story", "story", "opening"
+# )
+# recipe = fb.Recipe(
+#     steps=12_000, rate=0.012, decay=0.03, anneal=True, smooth_splices=True, shape=fb.Shape(layers=4)
+# )
 # best = fb.train(data, scheme, splice=True, recipe=recipe)
 # ```
 #
 # **Counted** is what a statistician would do with a world this small. It counts starts, actions and
-# transitions in the same 500 trajectories, and runs exact inference on the counts.
+# transitions in the same 500 trajectories, smooths the counts, and runs exact inference on them.
 
 # %%
 world = fb.DoorKey()
@@ -76,11 +78,18 @@ excess.assign(mean=excess.mean(axis=1)).round(3)
 
 # %% tags=["remove-input"]
 say(f"""
-That is the excess on each task, in nats, on the test set of the sweep (*Which claims hold?*). The best
+That is the excess on each task, in nats, on the test set of the sweep. The best
 model took {best.training_s[0] / 60:.1f} processor minutes, and its file is
-{len(fb.storage.to_bytes(contestants["best"])) / 1e6:.2f} MB. It also takes a state in part. Here the agent is at the door at
+{len(contestants["best"].to_bytes()) / 1e6:.2f} MB. It also takes a state in part. Here the agent is at the door at
 $t = 6$, and nothing is said of the key:
 """)
+
+# %% tags=["remove-cell"]
+quote(
+    best_excess=f"{excess.loc['best'].mean():.3f}",
+    plain_excess=f"{sweep[sweep.regime == 'random'].excess.mean():.2f}",
+    counted_excess=f"{excess.loc['counted'].mean():.3f}",
+)
 
 # %%
 at_the_door = fb.Query(agent={6: (3, 1)})
@@ -178,36 +187,21 @@ show(
 # most badly.
 
 # %% tags=["hide-input"]
+worst, figures = {}, {}
 for name, answer in answers.items():
     row = kl[name][:, :, 0].sum(1).argmax()
-    query = fb.Query.of(test.schema, evidence.tokens[row], evidence.return_to_go[row])
+    worst[name] = fb.Query.of(test.schema, evidence.tokens[row], evidence.return_to_go[row])
     rows = {name: answer["agent"][row], "exact": truth["agent"][row]}
-    show(plots.marginal_rows(world.layout, rows, query.pins.get("agent", {})), f"worst-{name}")
-    quote(**{f"worst_{name}": repr(query)})
+    figures[name] = plots.marginal_rows(world.layout, rows, worst[name].pins.get("agent", {}))
 
 # %% tags=["remove-input"]
-show(
-    figure,
-    "worst-plain",
-    caption=f"""The plain model, asked {worst_plain}.""",
-    alt="Two rows of ten boards, in which the plain model shades other cells than the exact posterior does.",
-)
-
-# %% tags=["remove-input"]
-show(
-    figure,
-    "worst-best",
-    caption=f"""The best model, asked {worst_best}.""",
-    alt="Two rows of ten boards, in which the best model shades other cells than the exact posterior does.",
-)
-
-# %% tags=["remove-input"]
-show(
-    figure,
-    "worst-counted",
-    caption=f"""The counted model, asked {worst_counted}.""",
-    alt="Two rows of ten boards, in which the counted model shades other cells than the exact posterior does.",
-)
+for name, figure in figures.items():
+    show(
+        figure,
+        f"worst-{name}",
+        caption=f"The {name} model, asked `{worst[name]}`.",
+        alt=f"Two rows of ten boards, in which the {name} model shades other cells than the exact posterior does.",
+    )
 
 # %% [markdown]
 # The networks fail at puzzles: a rare run of actions and a return leave only one path, and they give
@@ -220,7 +214,7 @@ show(
 # fill in one token, show it, and ask again:
 
 # %% tags=["remove-input"]
-source(fill_in)
+source(fill)
 
 
 # %% [markdown]
@@ -252,8 +246,7 @@ pd.DataFrame({name: consistency(each) for name, each in everyone.items()}).T.rou
 
 # %% [markdown]
 # A deviation of one nat means that the probability of an episode changes by a factor of about three
-# with the order. Both networks do best going forwards. The counted model is one distribution, so
-# its orders agree, except on the few episodes that hold a step that it never saw.
+# with the order. Both networks do best going forwards. The counted model is one distribution, so its orders agree.
 #
 # ### Are the samples real?
 
@@ -268,9 +261,9 @@ conditions. One wrong token in thirty spoils it. We draw one for each of
 some = test.select(slice(samples))
 asked = {"nothing": [fb.Query()] * samples, **paper.held_out_queries(some)}
 ways = {
-    "plain": ("plain", {}),
+    "plain, one proposal": ("plain", {"particles": 1}),
+    "best, one proposal": ("best", {"particles": 1}),
     "best": ("best", {}),
-    "best, checking itself": ("best", {"cutoff": 0.02, "redraws": 5}),
     "counted": ("counted", {}),
     "best, all at once": ("best", {"order": "at once"}),
     "exact, all at once": ("exact", {"order": "at once"}),
@@ -292,24 +285,63 @@ valid.assign(mean=valid.mean(axis=1)).map("{:.0%}".format)
 # jumps: it strays too far from a pin, and then arrives there anyway.
 
 # %% tags=["remove-input"]
-say(f"""
-It can catch those itself, still with no environment. `cutoff=0.02` drops the labels that it
-thinks very unlikely, and `redraws=5` has it read each sample back, and start again if it finds a
-step that it would not have drawn. That lifts the share of valid samples from
-{valid.loc["best"].mean():.0%} to {valid.loc["best, checking itself"].mean():.0%}, at twice the cost or more. The price is that
-rare true events are dropped too, so it is off by default. A missed return breaks no single step,
-and goes unnoticed.
-""")
+say(
+    rf"""
+It can catch those itself, still with no environment, and by default it does. It draws 12 proposals
+$x$, reads each back with the conditions $c$ hidden, and keeps one with probability proportional to
+$p(x) / q(x \mid c)$. A jump that looked fine on the way to a pin looks absurd without it. For a
+return, it also predicts each step's reward, and checks the sum. That lifts the share of valid
+samples under conditions from {valid.loc["best, one proposal"].drop("nothing").mean():.0%} to
+{valid.loc["best"].drop("nothing").mean():.0%}, for about 15 times the work.
+
+Validity could be bought by always drawing the likeliest path. So we also draw many samples for one
+query, and measure the total variation between their whole paths and the exact posterior. Exact
+samples show how much of that is only the noise of a finite sample.
+""",
+    holds=valid.loc["best"].drop("nothing").min() >= 0.95,
+)
+
+# %%
+narrow = fb.Query(agent={0: (2, 4), 9: (4, 4)}, key={0: (1, 3), 9: (4, 4)})
+log_evidence = exact.posterior(narrow.evidence(world.schema, 10))[1]
+
+
+def distance(predictor, **how):
+    drawn = fb.sample(predictor, narrow, n=5 * samples, seed=seed, **how)
+    _, first, counts = np.unique(
+        drawn.padded(drawn.tokens), axis=0, return_index=True, return_counts=True
+    )
+    true = np.exp(fb.log_likelihood(exact, drawn.select(first)) - log_evidence)
+    return 1 - np.minimum(counts / len(drawn), true).sum()
+
+
+distances = {
+    "best, one proposal": distance(contestants["best"], particles=1),
+    "best": distance(contestants["best"]),
+    "best, corrected by the tables": distance(contestants["best"], correct_with=world),
+    "exact": distance(exact),
+}
+pd.Series(distances).round(2).to_frame("total variation").T
+
+# %% tags=["remove-input"]
+say(
+    """
+Choosing among proposals does not move the samples away from the truth. The rest of the gap is what
+the network has mislearned of the teacher, and only the world's own tables can correct that.
+""",
+    holds=distances["best"] < distances["best, one proposal"] + 0.03
+    and distances["best, corrected by the tables"] < distances["best"],
+)
 
 # %% [markdown]
 # ## Asking for a return
 #
-# For every return that the world allows, we roll out each contestant greedily from the starts of
-# episodes in which the exact posterior achieved it.
+# For every return that the world allows, we draw sixty starts from the exact posterior given that
+# return, and roll out each contestant greedily from them.
 
 # %% tags=["hide-input"]
 wishes = [fb.Query(return_to_go=wanted) for wanted in world.schema.returns]
-starts = fb.queries_from(fb.rollout(exact, world, wishes, n=60, seed=seed), [0], returns=True)
+starts = fb.queries_from(fb.sample(exact, wishes, n=60, world=world, seed=seed), [0], returns=True)
 wanted = pd.Series([int(query.return_to_go) for query in starts])
 got = pd.DataFrame({k: fb.rollout(each, world, starts).returns for k, each in everyone.items()})
 panels = {
@@ -379,6 +411,25 @@ help a little, and the lighter weight decay makes no difference in so short a ru
 # As for the paper's rate from $U(0, 1)$: BERT's fixed 15% is indeed far worse, but a fixed 50% is
 # almost as good.
 #
+# ### Does it have to be a transformer?
+#
+# The plain recipe on random masks, with each backbone, as means of two seeds:
+
+# %% tags=["hide-input"]
+backbones = results.read("backbones").groupby("backbone", sort=False)
+by_backbone = backbones.agg(excess=("excess", "mean"), seconds=("training_s", "mean"))
+by_backbone.round({"excess": 3, "seconds": 0})
+
+# %% tags=["remove-input"]
+say(
+    f"""
+No. The lowest excess is that of `{by_backbone.excess.idxmin()}`. What matters is seeing both ways:
+the causal transformer cannot, and so cannot answer for the past or steer to a goal.
+""",
+    holds=by_backbone.excess.idxmax() == "causal",
+)
+
+# %% [markdown]
 # ## When the state is not Markov
 #
 # Splicing and counting both assume that what happens next depends on the recorded state alone. To
@@ -419,8 +470,8 @@ say(f"""
   with more data. If your states can be listed and are Markov, count.
 - A network is weak at long deductions, its answers do not form one distribution, and it cannot
   tell that a query is impossible.
-- It earns its place when steps are missing from the data, when history matters, or when states
-  are too many to count (*Bring your own data*).
+- It earns its place when history matters, or when states are too many to count, as in *Real
+  people* and *A maze, and the rivals*.
 """)
 
 # %% [markdown]

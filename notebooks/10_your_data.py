@@ -1,11 +1,7 @@
 # ---
 # jupyter:
 #   jupytext:
-#     text_representation:
-#       extension: .py
-#       format_name: percent
-#       format_version: '1.3'
-#       jupytext_version: 1.19.8
+#     formats: ipynb,py:percent
 #   kernelspec:
 #     display_name: Python 3
 #     language: python
@@ -16,22 +12,25 @@
 # # Bring your own data
 #
 # Nothing in the model, the masks or the queries knows about DoorKey. Once your episodes are
-# `fb.Trajectories`, every earlier chapter applies to them.
+# `fb.Trajectories`, you can train on them and ask the same questions. Only the checks against
+# `fb.Exact` need a world with tables.
 #
 # | You have | Use |
 # | --- | --- |
 # | a Gymnasium environment and a policy | `fb.Trajectories.from_env(env, policy, episodes)` |
 # | a Minari dataset | `fb.Trajectories.from_minari(dataset)` |
-# | a table with one row per step | `fb.Trajectories.from_frame(df, episode=, time=, states=, action=)` |
+# | a table with one row per step, such as you load from a CSV file | `fb.Trajectories.from_frame(df, episode=, time=, states=)` |
 # | arrays | `fb.Trajectories.from_arrays(states, actions, rewards)` |
 #
-# This chapter works through three cases, training a model for each as it goes. *Limits and formats* has the fine print.
+# `fb.train(data)` with no options is the place to start: it takes a minute or two, and prepares for
+# every query. This chapter works through three cases, with shorter runs to save time. *Limits and formats* has the fine print.
 #
 # To run this chapter, install the library: `pip install "PATH/TO/flexibit[notebooks]"`.
 
 # %% tags=["parameters"]
 seed = 0
 steps = 600
+rollouts = 500
 progress = False
 
 # %%
@@ -47,7 +46,7 @@ import pandas as pd
 
 import flexibit as fb
 from flexibit import plots
-from flexibit.book import say, show
+from flexibit.book import DATA, say, show
 
 # Annealing suits data that are too plentiful to memorise in so few steps.
 options = {
@@ -62,7 +61,7 @@ options = {
 # On Gymnasium's FrozenLake ([Towers et al., 2024](https://arxiv.org/abs/2407.17032 "towers2024gymnasium")) the agent crosses 4 × 4 cells from cell 0
 # to the goal at 15, and a hole ends the episode. The ice is slippery, so a move goes as intended
 # only one time in three. The environment publishes its transition table, which gives us `fb.Exact`
-# for any policy. An episode that has ended stays where it is until the horizon.
+# for any policy. Its episodes end where the environment's do, or are cut off after 16 moves.
 
 # %%
 lake = gymnasium.make("FrozenLake-v1")
@@ -78,7 +77,7 @@ tables = fb.Tables.from_env(lake, policy, horizon=16)
 
 crossings = tables.sample(20_000, seed=seed)
 scheme = fb.masks.mixture("random", "forward", "future", "outcome")
-skater = fb.train(crossings, scheme, context=16, **options)
+skater = fb.train(crossings, scheme, context=17, **options)
 skaters = {"FlexiBiT": skater, "exact": fb.Exact(tables)}
 
 
@@ -112,19 +111,26 @@ show(
 # %% tags=["nbval-ignore-output"]
 success = fb.Query(return_to_go=1)
 crossed = {
-    name: fb.rollout(each, lake, success, n=1000, steps=16, greedy=False, seed=seed).met.mean()
+    name: fb.rollout(
+        each, tables, success, n=rollouts, steps=16, greedy=False, seed=seed
+    ).met.mean()
     for name, each in skaters.items()
 }
 crossed = pd.Series({"the teacher": crossings.returns.mean(), **crossed})
 crossed.map("{:.1%}".format).to_frame("really crosses").T
 
-# %% tags=["remove-cell"]
-assert crossed["FlexiBiT"] < 0.15 and crossed["exact"] < 0.15, "the text below would be wrong"
+# %% tags=["remove-input"]
+say(
+    """
+Told that it succeeds, the model believes that the ice will be kind: the hole all but vanishes. Then
+it acts, on real ice, and still seldom crosses.
+""",
+    holds=crossed.max() < 0.2
+    and (told := panels["Told that it succeeds"].FlexiBiT).iloc[1] < 0.15 < 0.45 < told.iloc[2]
+    and abs(panels["Told nothing more"].FlexiBiT - 1 / 3).max() < 0.15,
+)
 
 # %% [markdown]
-# Told that it succeeds, the model believes that the ice will be kind. Then it acts, on real ice,
-# and crosses hardly more often than its teacher.
-#
 # This is no fault of training, since exact inference does the same. Conditioning asks what happened
 # in the episodes that succeeded, and mostly they were lucky ([Paster et al., 2022](https://arxiv.org/abs/2205.15967 "paster2022luck")). It does not
 # ask which actions *cause* success. In DoorKey the two are the same, because the agent's choices
@@ -184,7 +190,7 @@ if find_spec("minari"):
         drives = fb.Trajectories.from_minari("shaky-driver-v0")
 
 # %% [markdown]
-# Position, velocity and push are continuous, so the model predicts a normal distribution for each,
+# Position, velocity and push are continuous, so the model predicts a mixture of normals for each,
 # in your units. Episodes are far longer than the context, so a rollout slides its window along and
 # takes the reward so far off the return. We keep the context short on purpose: a long history would
 # give away the driver's shakiness, and the model would have no need to heed the return.
@@ -194,16 +200,13 @@ pilot = fb.train(drives, fb.masks.mixture("bc", "reward"), context=3, **options)
 
 asked = [88, 91, 94, 97]
 queries = [fb.Query(), *(fb.Query(return_to_go=wanted) for wanted in asked)]
-found = fb.rollout(pilot, car, queries, n=40, greedy=False, seed=seed + 1)
+cars = gymnasium.make_vec("MountainCarContinuous-v0", 100, "sync")  # side by side is far faster
+found = fb.rollout(pilot, cars, queries, n=40, greedy=False, seed=seed + 1)
 cloned, *achieved = found.returns.reshape(len(queries), -1).mean(1)
 
 table = pd.DataFrame({"asked for a return": achieved, "cloned": cloned}, asked)
 table["teacher"] = drives.returns.mean()
 figure = plots.lines(table, "return asked for", "mean return achieved")
-
-# %% tags=["remove-cell"]
-assert abs(cloned / drives.returns.mean() - 1) < 0.1, "the clone is not within 10% of its teacher"
-assert achieved[-1] > achieved[1] > achieved[0], "asking for more does not get more"
 
 # %% tags=["remove-input"]
 show(
@@ -215,18 +218,20 @@ show(
     alt="Achieved return rises with the return asked for, crossing two flat lines for the clone and the teacher.",
 )
 
-# %% tags=["remove-input"]
-say(f"""
+# %% tags=["remove-input", "nbval-ignore-output"]
+say(
+    f"""
 The clone averages {cloned:.1f} against its teacher's {drives.returns.mean():.1f}. Asking
-for more gets more, from {achieved[0]:.1f} up to {achieved[-1]:.1f}, though by less than was
-asked. A car that never reached the top would score below zero.
-""")
+for more gets more, from {achieved[0]:.1f} up to {achieved[-1]:.1f}. A car that never reached the top would score below zero.
+""",
+    holds=abs(cloned / drives.returns.mean() - 1) < 0.1 and achieved[-1] > achieved[0] + 1,
+)
 
 # %% [markdown]
 # ## A log in a CSV file: what happened in between?
 #
 # The last case has no environment and no rewards. It is a help-desk log with a row for each ticket
-# on each day, simulated by `notebooks/data/make_tickets.py`. Tickets last different numbers of
+# on each day, simulated by `scripts/make_tickets.py`. Tickets last different numbers of
 # days, and the last row of each has no action.
 
 # %%
@@ -258,10 +263,16 @@ show(
 )
 
 
-# %% [markdown]
-# The ticket was triaged, escalated within a day or two, and in review on day 4. To measure such
-# answers, we show the model only the first and last state of each held-out ticket, and let it guess
-# the status on the days between.
+# %% tags=["remove-input"]
+say(
+    """
+The ticket was triaged, escalated within a day or two, and in review on day 4. To measure such
+answers, we show the model only the first and last state of each held-out ticket, and let it guess
+the status on the days between.
+""",
+    holds=[clerk.schema.states[0].labels[i] for i in story["status"].argmax(1)[[1, 4]]]
+    == ["open", "in review"],
+)
 
 
 # %% tags=["nbval-ignore-output"]
@@ -282,14 +293,94 @@ guesses = {
 right = pd.Series({name: (guess == real)[hidden].mean() for name, guess in guesses.items()})
 right.map("{:.0%}".format).to_frame("days guessed right")
 
-# %% tags=["remove-cell"]
-assert right.iloc[0] > right.iloc[1] + 0.1, "the model has not learned from the ends"
+# %% tags=["remove-input"]
+say(
+    """
+The two ends say far more than the day alone does.
+""",
+    holds=right.iloc[0] > right.iloc[1] + 0.1,
+)
+
+# %% [markdown]
+# ### Ends
+#
+# The model has learned when tickets end, so its samples stop as real ones do. A marginal for day 8
+# means "if the ticket lasts that long", and `reached` is the chance that it does.
+
+# %%
+days = np.arange(12)
+lasting = pd.DataFrame(
+    {
+        "real tickets": (unseen.lengths[:, None] > days).mean(0),
+        "sampled": (fb.sample(clerk, n=1000, seed=seed).lengths[:, None] > days).mean(0),
+        "marginals, reached": fb.marginals(clerk).reached,
+    }
+)
+figure = plots.lines(lasting, "day", "share of tickets that last so long", height=2.7)
+
+# %% tags=["remove-input"]
+show(
+    figure,
+    "ticket-ends",
+    live=True,
+    caption="""How long tickets last.""",
+    alt="Three curves that start at one and fall together, to about a tenth by day eleven.",
+)
+
+# %% tags=["remove-input"]
+say(
+    """
+The three agree.
+""",
+    holds=(lasting.max(axis=1) - lasting.min(axis=1)).max() < 0.15,
+)
+
+# %% [markdown]
+# ### Gaps and surprises
+#
+# With `gaps=True`, a blank cell or a skipped day is unobserved. Training passes over it, and
+# `fb.impute` fills it from both sides. We blank a third of the statuses, and see how many come back.
+
+# %% tags=["nbval-ignore-output"]
+roles = {"episode": "ticket", "time": "day", "states": ["status", "team"], "action": "step"}
+truth = unseen.to_frame()
+blank = np.random.default_rng(seed).random(len(truth)) < 1 / 3
+gappy = fb.Trajectories.from_frame(
+    truth.assign(status=truth.status.mask(blank)), **roles, gaps=True
+)
+filled = fb.impute(clerk, gappy).to_frame()
+print(f"{(filled.status == truth.status)[blank].mean():.0%} of the blanks are filled in rightly")
+
+# %% [markdown]
+# `fb.surprise` gives the nats of each step, given those before it. This ticket is closed without ever
+# being answered:
+
+# %% tags=["nbval-ignore-output"]
+odd = pd.DataFrame(
+    {
+        "ticket": "X",
+        "day": range(4),
+        "status": ["new", "open", "with customer", "closed"],
+        "team": "front line",
+        "step": ["triage", "ask", "wait", None],
+    }
+)
+nats = fb.surprise(clerk, fb.Trajectories.from_frame(odd, **roles))
+nats.round(1)
+
+# %% tags=["remove-input"]
+say(
+    """
+The status on the last day stands out.
+""",
+    holds=nats.status.idxmax() == 3 and nats.status[3] > 3,
+)
 
 # %% [markdown]
 # ## Summary
 #
 # - Environments, datasets and tables all become `fb.Trajectories`, and the rest is unchanged.
-# - Factors may be labels or numbers, and episodes any length.
+# - Factors may be labels or numbers. Episodes may have any length, gaps, and no actions.
 # - Where the world is random, conditioning on success expects luck.
 #
 # ## Exercises

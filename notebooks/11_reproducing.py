@@ -1,11 +1,7 @@
 # ---
 # jupyter:
 #   jupytext:
-#     text_representation:
-#       extension: .py
-#       format_name: percent
-#       format_version: '1.3'
-#       jupytext_version: 1.19.8
+#     formats: ipynb,py:percent
 #   kernelspec:
 #     display_name: Python 3
 #     language: python
@@ -26,6 +22,7 @@ folder = None  # or where your own `flexibit reproduce` wrote its results
 # %%
 import pandas as pd
 
+from flexibit.book import say
 from flexibit.experiments import results
 from flexibit.experiments.reproduce import STAGES
 
@@ -36,10 +33,12 @@ from flexibit.experiments.reproduce import STAGES
 #
 # | Command | What it does | Minutes on two cores |
 # | --- | --- | --- |
-# | `make book` | runs the notebooks with papermill, and renders `_build/html` | about 3 |
-# | `make test` | pytest, nbval, and the figure and browser tests | about 7 |
+# | `make book` | runs the notebooks with papermill, and renders `_build/html` | about 4 |
+# | `make test` | pytest, nbval, and the figure and browser tests | about 11 |
 # | `make reproduce` | retrains the shipped weights and results | see below |
-# | `make bench` | measures speed, into `benchmarks/results`; parts need Node and Chromium | about 25 |
+# | `make bench` | measures speed, into `flexibit/shipped/benchmarks`; parts need Node and Chromium | about 60 |
+# | `make lab` | opens the chapters in JupyterLab, for this machine only | |
+# | `make run` | runs one chapter with other parameters | |
 # | `make notebooks` | rewrites the notebooks' committed outputs | |
 # | `make baselines` | accepts the figures as they now are | |
 # | `.ci/run` | lints, tests, builds the book and tries the wheel, as CI does | |
@@ -49,7 +48,8 @@ from flexibit.experiments.reproduce import STAGES
 #
 # ## The stored results
 #
-# `make reproduce` runs these stages in order, and `make reproduce ONLY=sweep-500` runs one. Each
+# `make reproduce` runs these stages in order, and `make reproduce ONLY=sweep-500` runs one. Add
+# `SEEDS=18` for a sweep with more seeds, or `DEVICE=cuda` for a GPU. Each
 # run takes one core, so divide the minutes by the cores that you have.
 
 # %%
@@ -61,7 +61,8 @@ stages[["runs", "cpu_minutes"]].set_axis(["runs", "processor minutes"], axis=1)
 say(f"""
 On two cores, Figure 6 at 500 trajectories takes about {stages.cpu_minutes["sweep-500"] / 2:.0f} minutes, and
 everything about {stages.cpu_minutes.sum() / 2:.0f}. The model `doorkey` is seed 0 of that figure's `random`
-row. `doorkey-best` comes from the stage `best`, and `listworld` from `list-world`. They were made
+row. `doorkey-best` comes from the stage `best`, `listworld` from `list-world`, and `maze` and
+`overcooked` from the stages of those names. The maze's stages need the `maze` extra. They were made
 with:
 """)
 
@@ -69,12 +70,12 @@ with:
 stages[["machine", "python", "torch", "numpy"]].drop_duplicates().set_index("machine")
 
 # %% [markdown]
-# The processor was a virtual AMD EPYC with two cores, with no GPU. `requirements.txt` pins the other versions.
+# The processors were virtual AMD EPYCs with two cores, with no GPU. `requirements.txt` pins the other versions.
 #
 # Each finished run is kept in `.runs`, under a key made of its whole configuration and a recipe
-# version. So you can stop at any time, and the same command carries on. A run that fails is
-# reported at the end, and the others are kept. If you change what a run computes without changing
-# its configuration, raise `RECIPE_VERSION` in `flexibit/experiments/runner.py`.
+# version. So you can stop at any time, and the same command carries on. A run whose process dies is
+# tried again. One that fails is reported at the end, and the others are kept. A run is made anew if
+# its scheme has come to draw other masks. If you change anything else that it computes, raise `RECIPE_VERSION` in `flexibit/experiments/runner.py`.
 #
 # Training is not bit-stable between processors. Expect your tables to agree with these to about the
 # spread between seeds, and not digit for digit. So after `make reproduce` or `make bench`, run
@@ -100,10 +101,10 @@ stages[["machine", "python", "torch", "numpy"]].drop_duplicates().set_index("mac
 #
 # ## Other benchmarks
 #
-# The benchmarks of training (*The model and a training run*) and planning (*Planning as inference*) are in their
-# chapters.
+# The benchmarks of training, of planning and of the defaults are in their chapters.
 #
-# `make bench` also loads a shuffled table with `from_frame` and trains on it, at two sizes. Memory
+# `make bench` also loads a shuffled table with `from_frame`, trains on it and imputes a fiftieth of
+# its cells, at two sizes. Memory
 # is the peak outside torch, whose share does not depend on the size of the data.
 
 # %%
@@ -122,11 +123,16 @@ results.read("playground", results.BENCHMARKS).set_index("click").round()
 # %% [markdown]
 # ## Changing a chapter
 #
-# Each chapter is a jupytext pair. Edit the `.py`, and run `make notebooks ONLY=04` to rewrite its
-# `.ipynb`. To run a chapter with other parameters, send the output to another folder:
+# Each chapter is a jupytext pair. Edit the `.py`, or edit the notebook in `make lab`, which saves both.
+# Then run `make notebooks ONLY=04` to rewrite its outputs. A chapter is plain Markdown and cell
+# outputs, so that it reads well in Jupyter: `flexibit.book` displays its computed prose, captions and
+# quoted source, and the book's builder typesets them.
+#
+# This runs a chapter with other parameters, into `_build/runs`, and refuses one that it lacks. Any
+# paragraph whose reading no longer holds gets a warning above it.
 #
 # ```bash
-# .venv/bin/papermill notebooks/03_training.ipynb /tmp/longer.ipynb -p steps 1500 -p seed 1
+# make run ONLY=03 SET="steps=1500 seed=1"
 # ```
 #
 # `make test` checks a chapter in three ways:
@@ -135,7 +141,12 @@ results.read("playground", results.BENCHMARKS).set_index("click").round()
 # - **Its text outputs** must come out the same under nbval. Only cells that depend on live training
 #   are exempt.
 # - **Its figures**, which nbval ignores, are compared with `tests/baselines`. Every plotted value
-#   must be within 1%, and a small image must match for layout. Figures from live training get a
-#   wider tolerance. After a change that you meant, run `make baselines`.
+#   and limit must be within 1%, labels and scales must match, and so must a small image. A figure
+#   from live training is checked for what its text claims instead. A failure leaves the expected
+#   picture, the one found and their difference in `_build/failed-figures`. After a change that you
+#   meant, run `make baselines`.
 #
 # The browser tests open every page in Chromium, and skip if there is none on the `PATH`.
+#
+# To publish the book, set `FLEXIBIT_REPOSITORY` to the repository's address, as the workflow does. That
+# fills in the install commands, and turns on the Colab and Binder buttons.

@@ -1,4 +1,4 @@
-"""Quick versions of benchmarks/defaults.py: the default scheme, for fewer steps, with wide margins."""
+"""Quick versions of benchmarks/defaults.py: fewer steps, and wide margins."""
 
 from dataclasses import replace
 
@@ -86,3 +86,14 @@ def test_abandoned_and_corrupted_tickets_are_surprising(tickets):
     tokens[rows, 0] = (tokens[rows, 0] + np.random.default_rng(0).integers(1, 6, len(rows))) % 6
     for odd in fb.Trajectories.from_frame(abandoned, **roles), replace(unseen, tokens=tokens):
         assert auroc(worst(odd), worst(unseen)) > 0.9
+
+
+@pytest.mark.parametrize("delay", [0, 5])
+def test_it_acts_on_a_glance_unless_the_teacher_remembers_more(delay):
+    cues = np.random.default_rng(0).integers(2, size=(400, 14))
+    data = fb.Trajectories.from_arrays(
+        {"cue": cues}, {"echo": np.pad(cues, [(0, 0), (delay, 0)])[:, :14]}
+    )
+    known, held_out = data.split()
+    model = fb.train(known, validation=held_out, steps=200, progress=False)
+    assert ("glance" in model.skills) == (delay == 0)

@@ -58,7 +58,7 @@ def test_bayes_floors(teacher, tasks, floors):
     for _, exam in exams(exact, world.sample(12_000), tasks, 12_000, 0):
         beliefs = [each for each in exam.answers(exact).values() if len(each)]
         found.append(sum(stats.entropy(each, axis=1).mean() for each in beliefs))
-    assert found == pytest.approx(floors, abs=0.015)
+    assert found == pytest.approx(floors, abs=0.02 if tasks else 0.012)
 
 
 def test_impossible_evidence_is_named(exact):

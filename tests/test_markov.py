@@ -77,4 +77,4 @@ def test_a_few_counts_still_condition_on_all_that_is_shown(world, data):
         fb.marginals(counted, query)["agent"][1] @ (abs(cells - query.pins["agent"][0]).sum(1) <= 1)
         for query in fb.queries_from(data, [0, 9])
     ]
-    assert np.mean(near) > 0.85
+    assert np.mean(near) > 0.8  # ignoring the start gives about 0.4

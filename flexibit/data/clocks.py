@@ -54,9 +54,8 @@ def _dates(column: pd.Series, every: Any) -> Clock:
         zoned = bool(text.str.contains(r":\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)$").any())
         column = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=zoned)
     times: Any = pd.Index(column)
-    if every not in (None, "row") and np.isreal(every) and not hasattr(every, "days"):
-        if not isinstance(every, pd.DateOffset):
-            raise ValueError(f"Column {column.name!r} holds dates: every= takes '1D' and the like")
+    if isinstance(every, int | float | np.number):
+        raise ValueError(f"Column {column.name!r} holds dates: every= takes '1D' and the like")
     offset: Any = None if every in (None, "row") else to_offset(every)
     kind = type(offset).__name__
     if column.dtype.kind == "M" and every != "row":

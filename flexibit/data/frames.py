@@ -118,9 +118,16 @@ def read(
         "terminated": ended,
         "truncated": ~ended & (terminated is not None),
         "ids": np.fromiter(ids, object),
-        "times": pd.Index(table[roles.time]).infer_objects(),
+        "times": _plain_times(table[roles.time]),
         "columns": Columns(roles.episode, roles.time, roles.reward or "reward"),
     }
+
+
+def _plain_times(times: pd.Series) -> pd.Index:
+    """An empty row makes pandas read whole numbers as floats, which is not how they were saved."""
+    if times.dtype.kind in "iuf":
+        return pd.Index(times.to_numpy(int if (times % 1 == 0).all() else float))
+    return pd.Index(times).infer_objects()
 
 
 def _with_columns(df: pd.DataFrame, used: list[str]) -> pd.DataFrame:
@@ -190,9 +197,10 @@ def _in_order(
     table = table.set_axis(place)
     if table[time].dtype == object and times.dtype.kind == "M":  # the dates came as text or dates
         given = table[time].iloc[0]
-        times = times.dt.date if not isinstance(given, str) else times.astype(str)
         if isinstance(given, str):
-            times = times.str.replace(" ", given[10:11] or " ").str[: len(given)]
+            times = times.astype(str).str.replace(" ", given[10:11] or " ").str[: len(given)]
+        else:
+            times = times.dt.date
     times = pd.concat([table[time], times]).sort_index()
     return table.reindex(times.index).assign(**{time: times}), ids, np.bincount(codes[source])
 

@@ -53,7 +53,7 @@ def factors(space: spaces.Dict, ask: Callable[[str], Any]) -> list[Factor]:
 
 
 def tokens(observation: dict[str, Any], ask: Callable[[str], Any]) -> np.ndarray:
-    """``[factors]``. ``ask`` reads an attribute of the environment, since no view shows its cell."""
+    """``[factors]``. ``ask`` reads the environment, since no view shows the agent's cell."""
     (x, y), held = ask("agent_pos"), ask("carrying")
     cell = (x - 1) * (ask("height") - 2) + y - 1
     carrying = CARRIED.index(f"{held.color} {held.type}") if held else 0

@@ -17,6 +17,7 @@ def tidy(column: pd.Series) -> pd.Series:
     column = column.reset_index(drop=True)
     if column.dtype.kind in "biufmM" or isinstance(column.dtype, pd.PeriodDtype):
         return column
+    values: Any
     try:
         codes, values = pd.factorize(column)
     except (TypeError, NotImplementedError):  # lists cannot be hashed, but their tuples can

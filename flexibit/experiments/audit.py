@@ -16,7 +16,7 @@ BEST = Recipe(
 )
 # The comparisons are many, so each gets as many steps as the default recipe takes.
 SHORT = replace(BEST, steps=Recipe.steps)
-SIZES = (50, 150, 500, 1500, 5000)
+SIZES = (50, 500, 5000)
 
 
 def best_trial() -> DoorKeyTrial:
@@ -40,11 +40,6 @@ def ablations(read: Read) -> Batch:
         "no splicing": replace(full, splice=False),
         "no smoothing": replace(full, recipe=replace(SHORT, smooth_splices=False)),
         "2 layers, not 4": replace(full, recipe=replace(SHORT, shape=Shape())),
-        "no annealing": replace(full, recipe=replace(SHORT, anneal=False)),
-        **{
-            f"no {name} masks": replace(full, scheme=f"mixed, no {name}")
-            for name in ("partial", "story")
-        },
         "random masks only": replace(full, scheme="random"),
         "fixed rate of 50% only": replace(full, scheme="fixed 50%"),
         "fixed rate of 15% only": replace(full, scheme="fixed 15%"),

@@ -17,7 +17,7 @@ from ..worlds.tables import Tables
 from .figure6 import Test, Trial
 from .released import RELEASED_TASKS
 
-MIXED = ("random", "random", "partial", "all", "all", "story", "story", "story", "opening")
+MIXED = ("random", "partial", "all", "all", "outcome", "onward", "story", "story", "opening")
 # These tasks need so many times more test episodes for the same standard error.
 NOISIER = {"future": 3, "past": 3, "forward": 10, "inverse": 10}
 
@@ -50,18 +50,19 @@ class DoorKeyTrial(Trial):
 
     def masks(self) -> str | Scheme:
         """Schemes go by name, so that a job is plain data."""
-        if self.scheme.startswith("mixed"):
-            left_out = self.scheme.removeprefix("mixed, no ")
-            return masks.mixture(*(name for name in MIXED if name != left_out))
+        if self.scheme == "mixed":
+            return masks.mixture(*MIXED)
         if self.scheme.startswith("fixed"):
             return masks.fixed_rate(int(self.scheme.strip("fixed %")) / 100)
         return RELEASED_TASKS.get(self.scheme, self.scheme) if self.released else self.scheme
 
     @property
-    def draws(self) -> str:
+    def fingerprint(self) -> str:
         schemes = [] if self.scheme == "counted" else [self.masks()]
         schemes += _tasks(self.released).values() if self.test else []
-        return super().draws + "".join(_fingerprint(masks.named(each))[:4] for each in schemes)
+        return super().fingerprint + "".join(
+            _fingerprint(masks.named(each))[:4] for each in schemes
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

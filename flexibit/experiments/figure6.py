@@ -161,7 +161,9 @@ class Material:
         drawn = {
             t: Exam.draw(self.test, self.schemes[t], self.context, size, 0) for t in self.tasks
         }
-        return {t: (exam, self.truth and exam.answers(self.truth)) for t, exam in drawn.items()}
+        return {
+            t: (exam, exam.answers(self.truth) if self.truth else None) for t, exam in drawn.items()
+        }
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -170,8 +172,12 @@ class OwnTrial(Trial):
 
     def describe(self) -> dict[str, Any]:
         plain = Trial(
-            **{name: value for name, value in vars(self).items() if name != "material"}
-            | {"parent": None}
+            scheme=self.scheme,
+            recipe=self.recipe,
+            seed=self.seed,
+            splice=self.splice,
+            test=self.test,
+            keep=self.keep,
         )
         facts = {"data": self.material.digest, "draws": self.material.draws[self.scheme]}
         return plain.describe() | facts | {"parent": self.parent and self.parent.key}

@@ -13,7 +13,8 @@ from ..data.snippets import Mask, Snippets
 from ..data.trajectories import Trajectories
 from ..evaluation import Exam, evaluate
 from ..markov import Counted
-from ..masks import Grid
+from ..masks import Grid, mixture
+from ..network.learning import Recipe
 from ..network.model import Model
 from ..network.training import train
 from ..predictor import Beliefs, Predictor
@@ -23,6 +24,7 @@ from .runner import Batch, Job, Rows
 from .tuning import Read
 
 CONTEXT, SNIPPETS = 10, 400
+TUNING = Recipe(steps=400, rate=0.004, anneal=True)
 
 
 def in_between(g: Grid) -> Mask:
@@ -116,8 +118,12 @@ class Cook(Job):
             replace(data, tokens=np.where(hidden, np.nan, data.tokens)),
             range(len(data.schema.states)),
         )
+        asked = mixture(in_between, in_between, partner, next_steps)
         makers: dict[str, Any] = {
             "FlexiBiT": lambda: train(data, device=device, progress=False),
+            "FlexiBiT, fine-tuned": lambda: train(
+                data, asked, init=parent, recipe=TUNING, progress=False
+            ),
             "whole-state chain": lambda: Chains(data, [list(states)]),
             "chain for each factor": lambda: Chains(data, [[column] for column in states]),
             "nearest known value": lambda: Nearest(data),
@@ -166,6 +172,8 @@ def rivals(read: Read) -> Batch:
         for name in "FlexiBiT", "whole-state chain", "chain for each factor", "nearest known value":
             ship = {"ship": "overcooked"} if (name, blank) == ("FlexiBiT", 0) else {}
             yield {"predictor": name, "blank": blank, **ship}, Cook(predictor=name, blank=blank)
+        name, parent = "FlexiBiT, fine-tuned", Cook(predictor="FlexiBiT", blank=blank)
+        yield {"predictor": name, "blank": blank}, Cook(predictor=name, blank=blank, parent=parent)
 
 
 def regimes(read: Read) -> Batch:

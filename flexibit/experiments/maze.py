@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from gymnasium.vector import SyncVectorEnv
 
 from .. import masks
@@ -20,7 +21,7 @@ from ..network.model import Model
 from ..network.training import train
 from ..queries.query import Query
 from ..queries.rollouts import rollout
-from ..worlds.maze import Maze, teacher
+from ..worlds.maze import NAMES, Maze, teacher
 from .runner import Batch, Job, Rows
 from .tuning import Read
 
@@ -46,7 +47,7 @@ SCHEMES = {"both": masks.mixture("bc", "reward"), "each step": each_step, "one l
 class Plain(Encoding):
     """Numbers go in as they are, with no sines and cosines."""
 
-    def _fine(self, *given: Any) -> np.ndarray:  # type: ignore[override]
+    def _fine(self, *given: Any) -> np.ndarray:
         return 0 * super()._fine(*given)
 
 
@@ -86,7 +87,7 @@ class MazeTrial(Job):
         }
         model = train(data, scheme, init=parent, device=device, progress=False, **options)
         facts = {"teacher": test.returns.mean(), "training_s": time.thread_time() - began}
-        # Reward conditioning asks for a tenth more than the training episode most like this one got.
+        # Reward conditioning asks for a tenth more than the most similar training episode got.
         starts = [each.tokens[each.offsets][:, each.schema.is_state] for each in (test, data)]
         nearest = np.linalg.norm(starts[0][:, None] - starts[1], axis=-1).argmin(1)
         asked = {
@@ -110,11 +111,9 @@ class Paths(Job):
             "teacher": recorded(6, TEST_SEED),
             "clone": rollout(parent, Maze, n=6, seed=TEST_SEED),
         }
-        tables = {name: data.to_frame().query("t % 4 == 0") for name, data in found.items()}
-        columns = ["episode", "t", "x", "y", "goal_x", "goal_y"]
-        return [
-            {"who": k, **row} for k, v in tables.items() for row in v[columns].to_dict("records")
-        ], None  # type: ignore[dict-item]
+        tables = [data.to_frame().query("t % 4 == 0").assign(who=k) for k, data in found.items()]
+        rows: Any = pd.concat(tables)[["who", "episode", "t", *NAMES]].to_dict("records")
+        return rows, None
 
 
 def default(seed: int) -> MazeTrial:

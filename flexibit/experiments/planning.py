@@ -84,7 +84,7 @@ class Solve(Job):
 
 def scaling(read: Read) -> Batch:
     """Each method goes on until it has stopped solving anything."""
-    methods = {"rejection": (1, 8), "exact": (1, 100), "mcmc": (50_000, 30), "smc": (1000, 100)}
+    methods = {"rejection": (1, 6), "exact": (1, 100), "mcmc": (50_000, 30), "smc": (1000, 100)}
     for method, (samples, longest) in methods.items():
         for length in 2, 3, 4, 5, 6, 8, 10, 14, 20, 30, 50, 100:
             if length <= longest:

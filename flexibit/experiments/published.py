@@ -1,6 +1,7 @@
 """What the paper's authors published, for context.
 
-The 500-trajectory losses are read off the heatmap in their repository, github.com/micahcarroll/uniMASK, commit e57ee48.
+The 500-trajectory losses are read off the heatmap in their repository,
+github.com/micahcarroll/uniMASK, commit e57ee48.
 """
 
 import pandas as pd

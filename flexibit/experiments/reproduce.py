@@ -8,13 +8,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..data.schema import preview
+from ..data.schema import preview, whole
 from ..network.storage import SHIPPED
 from . import audit, kitchen, maze, planning, results, runner, tuning
 from .runner import Batch
-from .tuning import Read
 
-STAGES: dict[str, Callable[[Read], Batch]] = {
+STAGES: dict[str, Callable[..., Batch]] = {
     "tuning": tuning.tuning,
     "fine-tuning": tuning.fine_tuning,
     **{f"sweep-{size}": partial(tuning.heatmap, size=size) for size in tuning.SEEDS},
@@ -36,7 +35,7 @@ STAGES: dict[str, Callable[[Read], Batch]] = {
 
 
 def draws_of(jobs: Iterable[runner.Job]) -> str:
-    return runner.digest(sorted({job.draws for job in jobs}))
+    return runner.digest(sorted({job.fingerprint for job in jobs}))
 
 
 def reproduce(
@@ -47,12 +46,12 @@ def reproduce(
     workers: int | None = None,
     scheduler: str | None = None,
     device: str = "cpu",
-    quick: bool = False,
+    seeds: int | None = None,
 ) -> None:
     """Run the stages, or all of them, and write each one's table and models to ``out``.
 
     A stage that builds on an earlier table takes it from ``out``, or else the shipped one.
-    ``quick`` runs the sweep at 500 trajectories on six seeds.
+    ``seeds`` replaces the sweeps' own numbers of seeds.
     """
     for name in stages:
         if name not in STAGES:
@@ -64,10 +63,12 @@ def reproduce(
     out.mkdir(parents=True, exist_ok=True)
     failed = []
     for name in stages or STAGES:
-        is_quick = quick and name == "sweep-500"
-        batch = list(
-            tuning.heatmap(read, 500, seeds=tuning.QUICK_SEEDS) if is_quick else STAGES[name](read)
+        options = (
+            {"seeds": whole("seeds", seeds)}
+            if seeds is not None and name.startswith("sweep")
+            else {}
         )
+        batch = list(STAGES[name](read, **options))
         jobs = {job.key: job for _, job in batch}
         try:
             done = runner.run_all(
@@ -90,14 +91,14 @@ def reproduce(
             pd.DataFrame(runner.table_of(batch, done)),
             out,
             command=f"flexibit reproduce {name}"
-            + " --quick" * is_quick
+            + f" --seeds {seeds}" * bool(options)
             + f" --device {device}" * (device != "cpu"),
             recipe_version=runner.RECIPE_VERSION,
             draws=draws_of(jobs.values()),
             runs=len(jobs),
             cpu_minutes=round(sum(done[key].seconds for key in jobs) / 60, 1),
             **{
-                fact: "; ".join(sorted(set(each.fillna("not recorded"))))
+                str(fact): "; ".join(sorted(set(each.fillna("not recorded"))))
                 for fact, each in makers.items()
             },
         )

@@ -53,9 +53,9 @@ class Job:
         return digest([RECIPE_VERSION, self.stored_as or type(self).__name__, self.describe()])
 
     @property
-    def draws(self) -> str:
+    def fingerprint(self) -> str:
         """A digest of what its schemes draw. Names alone would miss a scheme being redefined."""
-        return self.parent.draws if self.parent else ""
+        return self.parent.fingerprint if self.parent else ""
 
 
 Batch = Iterator[tuple[dict[str, Any], Job]]
@@ -95,14 +95,14 @@ def this_machine(device: str = "cpu") -> dict[str, str]:
 
 def execute(job: Job, expected: tuple[str, str, str], parent: Result | None, device: str) -> Result:
     """Do one job, on one thread."""
-    if (__version__, job.key, job.draws) != expected:
+    if (__version__, job.key, job.fingerprint) != expected:
         raise RuntimeError("This worker has another version of flexibit than the client")
     torch.set_num_threads(1)
     began, start = time.thread_time(), parent and parent.model()
     rows, model = job.run(start.to(checked_device(device)) if start else None, device)
     weights = base64.b64encode(model.to_bytes()).decode() if model else None
     return Result(
-        rows, time.thread_time() - began, weights, FORMAT, job.draws, this_machine(device)
+        rows, time.thread_time() - began, weights, FORMAT, job.fingerprint, this_machine(device)
     )
 
 
@@ -118,7 +118,9 @@ def kept(job: Job, folder: Path) -> Result | None:
         raise ValueError(f"{path} is not a finished run; delete it to run it again") from error
     if result is None:
         raise ValueError(f"{path} has the newer format {record['format']}: upgrade flexibit")
-    return result if result.draws in (None, job.draws) else None  # format 1 did not record them
+    return (
+        result if result.draws in (None, job.fingerprint) else None
+    )  # format 1 did not record them
 
 
 def run_all(
@@ -148,7 +150,7 @@ def run_all(
         while True:
             for key, (job, parent) in list(waiting.items()):
                 if parent is None or parent in done:
-                    expected = __version__, key, job.draws
+                    expected = __version__, key, job.fingerprint
                     running[submit(execute, job, expected, done.get(parent or ""), device)] = job
                     del waiting[key]
             if not running:

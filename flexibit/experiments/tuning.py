@@ -18,14 +18,10 @@ from .runner import Batch, Job
 
 Read = Callable[[str], pd.DataFrame]
 
-SEEDS = {500: 18, 50: 3, 1000: 3}
-QUICK_SEEDS = 6
-RATES = {
-    500: (0.005, 0.015, 0.045, 0.135),
-    50: (0.0002, 0.00057, 0.0017, 0.005, 0.015, 0.045, 0.135),
-}
-FINE_RATES = (0.00006, 0.00025, 0.001, 0.004, 0.016, 0.064)
-TUNING_SEEDS = (100, 101)  # no run of the sweep has these, and tuning never sees the test set
+SEEDS = {500: 6, 50: 3, 1000: 3}
+RATES = {500: (0.005, 0.015, 0.045, 0.135), 50: (0.0017, 0.005, 0.015, 0.045)}
+FINE_RATES = (0.001, 0.004, 0.016, 0.064)
+TUNING_SEEDS = (100,)  # no run of the sweep has these, and tuning never sees the test set
 TUNED_ON = {50: 50, 500: 500, 1000: 500}
 MIXTURES = ("all", "random")
 
@@ -33,7 +29,7 @@ MIXTURES = ("all", "random")
 def best_rates(tuning: pd.DataFrame, size: int) -> pd.Series:
     """By regime and task trained on: the rate with the lowest mean validation loss."""
     rows = tuning[tuning.trajectories == TUNED_ON[size]]
-    means = rows.groupby(["regime", "trained_on", "rate"], as_index=False).validation.mean()
+    means = rows.groupby(["regime", "trained_on", "rate"]).validation.mean().reset_index()
     return means.sort_values(["validation", "rate"]).groupby(["regime", "trained_on"]).rate.first()
 
 

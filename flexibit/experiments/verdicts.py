@@ -111,7 +111,8 @@ def _in_words(found: pd.DataFrame, need: Need) -> str:
     within = (
         f" (within {unclear[['low', 'high']].abs().to_numpy().max():.3f})" if len(unclear) else ""
     )
-    return f"{(tasks.low > 0).sum()} better, {(tasks.high < 0).sum()} worse, {len(unclear)} unclear{within}"
+    wins, losses = (tasks.low > 0).sum(), (tasks.high < 0).sum()
+    return f"{wins} better, {losses} worse, {len(unclear)} unclear{within}"
 
 
 def verdicts(sweep: pd.DataFrame) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""What mixes the timesteps. Each backbone maps ``[B, T, width]`` to the same, for T up to the context."""
+"""What mixes the timesteps. Each backbone maps ``[B, T, width]`` to the same."""
 
 from __future__ import annotations
 

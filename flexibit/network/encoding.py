@@ -107,9 +107,9 @@ class Encoding:
         is_label = np.array([factor.labels is not None for factor in factors])
         row, t, column = np.nonzero(~np.isnan(tokens[..., : len(factors)]) & is_label)
         out[row, t, starts[column] + tokens[row, t, column].astype(int)] = 1
-        for column in np.flatnonzero(~is_label):
-            values = self._standard(factors[column].name, tokens[..., column])
-            out[..., starts[column] : starts[column] + 2] = _flagged(values)
+        for i in np.flatnonzero(~is_label):
+            values = self._standard(factors[i].name, tokens[..., i])
+            out[..., starts[i] : starts[i] + 2] = _flagged(values)
         return out
 
     def _fine(self, factors: tuple[Factor, ...], tokens: np.ndarray) -> np.ndarray:

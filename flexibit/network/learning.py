@@ -119,8 +119,8 @@ def targets_of(model: Model, batch: Snippets, mask: Mask) -> Targets:
     """A mask that asks for states asks where the episode ends too. A cut is no ending to learn."""
     schema, tokens = model.schema, np.where(mask.target, batch.tokens, np.nan)
     targets = dict(enumerate(np.moveaxis(tokens, -1, 0)))
-    imagines = (mask.target[:, :, schema.is_state].any((1, 2)) | ~mask.target.any((1, 2)))[:, None]
-    imagines &= mask.target[:, :, schema.is_state].any()
+    states = mask.target[:, :, schema.is_state]
+    imagines = np.reshape(states.any((1, 2)) | ~mask.target.any((1, 2)), (-1, 1)) & states.any()
     if schema.ends:
         told = must_go_on(schema, batch.show(mask)) | np.reshape(mask.show_end, (-1, 1))
         targets[END] = np.where(imagines & ~told & (batch.ends != CUT), batch.ends, np.nan)
@@ -161,7 +161,7 @@ def masked_loss(model: Model, features: Tensor, targets: Targets) -> Tensor:
 def skills_in(model: Model, batch: Snippets, mask: Mask) -> set[str]:
     """What one batch of masks teaches."""
     schema, t = model.schema, np.arange(batch.steps)
-    shown, target = mask.shown.any(-1), mask.target.any(-1)
+    shown, target = np.asarray(mask.shown.any(-1)), mask.target.any(-1)
     later = shown & (np.cumsum(target, 1) > target) & model.shape.looks_ahead
     parts = mask.shown[:, :, schema.is_state], mask.shown[:, :, ~schema.is_state]
     targets = targets_of(model, batch, mask)

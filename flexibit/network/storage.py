@@ -19,7 +19,8 @@ FORMAT = 2
 SHIPPED = Path(__file__).parent.parent / "shipped"
 
 T = TypeVar("T")
-Described, Weights = dict[str, Any], dict[str, Tensor]
+Described = dict[str, Any]
+Weights = dict[str, Tensor]
 
 
 def write_whole(path: Path, content: bytes) -> None:

@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from .. import markov, masks
 from ..data.schema import whole
+from ..data.snippets import Mask
 from ..data.trajectories import Trajectories
 from ..evaluation import Exam
 from ..masks import Scheme
@@ -101,11 +102,13 @@ def train(
     try:
         if validation is None and steps is None and recipe is None and not splice:
             rest, held_out = hold_out(data, model.context, seed)
-            run.fit(rest, held_out, chosen)
+            run.fit(rest, validation := held_out, chosen)
             last = max(int(run.best["step"]) // 5, 10)
             run.fit(data, None, replace(chosen, steps=last, anneal=True, rate=chosen.rate / 2))
         else:
             run.fit(data, None if validation is None else validation.conform(model.schema), chosen)
+        if validation is not None and len(lessons) > 1 and _has_memory(model, validation):
+            model.skills -= {"glance"}
         interrupted = False
     except KeyboardInterrupt:
         if not run.history:
@@ -125,6 +128,32 @@ def _recipe_for(data: Trajectories) -> Recipe:
     return replace(
         FLEXIBLE, steps=round(FLEXIBLE.steps / np.clip(labels / 250, 1, 3)), decay=round(decay, 3)
     )
+
+
+def _has_memory(model: Model, held_out: Trajectories) -> bool:
+    """Whether earlier steps tell clearly more of the next choice than a glance back does.
+
+    Real-valued actions always seem to, since each is much like the last, so they are not asked.
+    """
+    if any(factor.labels is None for factor in model.schema.actions):
+        return False
+    data, losses = held_out.conform(model.schema), []
+    rows = np.random.default_rng(0).permutation(len(data.tokens))[:4000]
+    for size in min(masks.GLANCE, model.context), model.context:
+        now = np.minimum(data.timesteps[rows], size - 1)
+        batch = data.snippets(size, rows - now)
+
+        def next_action(g: masks.Grid, i: np.ndarray = now[:, None, None]) -> Mask:
+            return Mask(g.history(i) & (g.state | (g.k >= masks.GLANCE)), g.action & (g.t == i))
+
+        exam = Exam(
+            data.schema,
+            batch,
+            masks.draw(next_action, data.schema, batch, np.random.default_rng(0)),
+        )
+        losses.append(exam.loss(exam.answers(model)))
+    gain = losses[0] - losses[1]
+    return bool(gain.mean() > max(0.01, 3 * gain.std() / len(gain) ** 0.5))
 
 
 class _Trainer:

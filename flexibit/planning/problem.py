@@ -39,7 +39,7 @@ class PlanWorld(Protocol):
 
 
 def method_of(world: PlanWorld, name: str) -> Callable[..., Any] | None:
-    """One of a world's optional methods. A mere attribute of that name is the world's own affair."""
+    """One of a world's optional methods. An attribute of that name is the world's own affair."""
     found = getattr(world, name, None)
     return found if callable(found) else None
 

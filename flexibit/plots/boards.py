@@ -96,7 +96,7 @@ def paths(layout: Layout, episodes: Mapping[str, tuple[Trajectories, Query]]) ->
         steps = data.select(0).to_frame()
         cells = np.array(steps.agent.tolist(), float)
         for here, move in zip(cells, np.diff(cells, axis=0), strict=False):
-            # Each arrow keeps a little to its right, so that a step back does not hide the step out.
+            # Each arrow keeps to its right, so that a step back does not hide the step out.
             start = here + 0.07 * np.array([-move[1], move[0]]) / max(abs(move).sum(), 1)
             if move.any():
                 arrow: dict[str, Any] = {
@@ -122,7 +122,7 @@ def paths(layout: Layout, episodes: Mapping[str, tuple[Trajectories, Query]]) ->
     handles = {
         "start": Line2D([], [], ls="", marker="s", color=BLUE),
         "end": Line2D([], [], ls="", marker="*", ms=9, color=BLUE),
-        "pinned, at that step": Line2D([], [], **PIN_LOOK | {"ms": 9}),
+        "pinned, at that step": Line2D([], [], **PIN_LOOK),
         "key: at first, or pinned": Line2D([], [], **KEY_LOOK),
         "door": Patch(**DOOR_LOOK),
         "exit": Patch(**GOAL_LOOK),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..data.schema import first, preview, whole
+from ..data.schema import Schema, first, preview, whole
 from ..data.snippets import LAST, Snippets
 from ..masks import GLANCE
 from ..predictor import Predictor, is_exact, need, skills_of
@@ -49,8 +49,9 @@ def prepared(predictor: Predictor, wanted: Snippets, acting: bool = False) -> Sn
             )
     if acting and "glance" in skills:
         return wanted
-    _check_whole(predictor, wanted)
-    pinned, t = wanted.valid[:, :, schema.is_state].any(-1), np.arange(wanted.steps)
+    if not predictor.partial_states:
+        _check_whole(schema, wanted)
+    pinned, t = np.asarray(wanted.valid[:, :, schema.is_state].any(-1)), np.arange(wanted.steps)
     before = np.maximum.accumulate(pinned * t, 1)
     jumps = (pinned * t)[:, 1:] - before[:, :-1]  # from each pinned state back to the one before
     if (jumps >= predictor.context).any():
@@ -67,19 +68,16 @@ def prepared(predictor: Predictor, wanted: Snippets, acting: bool = False) -> Sn
     return wanted
 
 
-def _check_whole(predictor: Predictor, evidence: Snippets) -> None:
-    """Refuse a state or action given in part, if the predictor has never been shown one."""
-    names, is_state = np.array(predictor.schema.names), predictor.schema.is_state
-    for role, columns in (
-        () if predictor.partial_states else (("state", is_state), ("action", ~is_state))
-    ):
+def _check_whole(schema: Schema, evidence: Snippets) -> None:
+    """Refuse a state or action that is given in part."""
+    for role, columns in ("state", schema.is_state), ("action", ~schema.is_state):
         shown = evidence.valid[:, :, columns]
         if (cell := first(shown.any(-1) & ~shown.all(-1))) is not None:
             row, t = divmod(cell, evidence.steps)
+            missing = np.array(schema.names)[columns][~shown[row, t]].tolist()
             raise ValueError(
-                f"The {role} at timestep {t} is missing {preview(names[columns][~shown[row, t]].tolist())}. "
-                f"This model was trained on whole {role}s: give the rest, or train one with the "
-                "default scheme."
+                f"The {role} at timestep {t} is missing {preview(missing)}. This model was trained "
+                f"on whole {role}s: give the rest, or train one with the default scheme."
             )
 
 

@@ -16,6 +16,10 @@ Watch = Callable[[int, np.ndarray, np.ndarray], None]
 """Told of each column that is settled, the rows in which it is, and the beliefs about it there."""
 
 
+def unwatched(*_: object) -> None:
+    """The watch that looks at nothing."""
+
+
 def groups(predictor: Predictor) -> list[list[int]]:
     """The pieces of a step in the order in which they happen, each as small as may be shown."""
     schema = predictor.schema
@@ -32,9 +36,8 @@ def groups(predictor: Predictor) -> list[list[int]]:
 def head_for(predictor: Predictor, column: int) -> Head:
     if column == END:
         return Labels(2)
-    return head_of(
-        reward_factor(predictor) if column == REWARD else predictor.schema.factors[column]
-    )  # type: ignore[arg-type]
+    paid = reward_factor(predictor) if column == REWARD else None
+    return head_of(paid or predictor.schema.factors[column])
 
 
 def beliefs_at(
@@ -61,7 +64,7 @@ def fill(
     now: np.ndarray,
     order: Groups,
     how: Snippets | np.random.Generator | None,
-    watch: Watch | None = None,
+    watch: Watch = unwatched,
 ) -> dict[int, np.ndarray]:
     """Settle what is hidden at one position of each snippet, in place, a group at a time.
 
@@ -97,8 +100,7 @@ def fill(
                 tokens = head.best(belief) if how is None else head.draw(belief, how)
             found[column][here] = head.log_prob(belief, tokens)
             evidence.column(column)[here, now[here]] = _as_stored(predictor, column, tokens)
-            if watch is not None:
-                watch(column, here, belief)
+            watch(column, here, belief)
     return found
 
 

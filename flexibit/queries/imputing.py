@@ -13,7 +13,7 @@ from ..data.trajectories import Trajectories
 from ..evaluation import chunk_size
 from ..heads import head_of
 from ..predictor import Predictor, need, reward_factor, skills_of
-from .filling import Watch, fill, groups
+from .filling import Watch, fill, groups, unwatched
 
 DRAWS = 16  # the completions behind a best guess in a gap that is longer than the context
 
@@ -35,7 +35,8 @@ def impute(
 
     Example:
         >>> log = pd.DataFrame({"id": 0, "t": range(8), "light": [*"rgrg", None, *"grg"]})
-        >>> data = fb.Trajectories.from_frame(log, episode="id", time="t", states="light", gaps=True)
+        >>> roles = {"episode": "id", "time": "t", "states": "light"}
+        >>> data = fb.Trajectories.from_frame(log, **roles, gaps=True)
         >>> "".join(fb.impute(fb.Counted(data), data).to_frame().light)
         'rgrgrgrg'
     """
@@ -47,7 +48,7 @@ def impute(
         for skill in (f"{factor.role}s", "goal") if missing.any() else ():
             need(predictor, skill, f"{factor.name!r} has gaps to fill from both sides")
     if draw:
-        _complete(predictor, read, gaps.any(1), rng)
+        _complete(predictor, read, np.asarray(gaps.any(1)), rng)
     else:
         _guess(predictor, read, gaps, rng)
     if data.schema.rewards and reward_factor(predictor):
@@ -97,7 +98,7 @@ def _around(
     before: np.ndarray,
     after: np.ndarray,
 ) -> tuple[Snippets, np.ndarray]:
-    """A window on each row, with the known values on both sides in it if they fit; and its place."""
+    """A window on each row, holding the known values on both sides if they fit; and its place."""
     context, episode, is_state = predictor.context, data.episode_of[rows], data.schema.is_state
     first, last = data.offsets[episode], data.last_rows[episode]
     low, high = before[rows].min(1), after[rows].max(1)
@@ -156,9 +157,9 @@ def _complete(
     data: Trajectories,
     wanted: np.ndarray,
     rng: np.random.Generator,
-    watch: Watch | None = None,
+    watch: Watch = unwatched,
 ) -> None:
-    """Draw the gaps of the ``wanted`` rows, in place. Rows that are far apart are drawn together."""
+    """Draw the gaps of the ``wanted`` rows, in place. Rows far apart are drawn together."""
     gaps, (_, after), context = _gaps(data), _anchors(data), predictor.context
     before = np.maximum(np.arange(len(after)) - 2, data.offsets[data.episode_of])[:, None]
     order = [group for group in groups(predictor) if group != [END]]
@@ -170,9 +171,12 @@ def _complete(
     while len(cursors):
         for rows in _chunks(predictor, todo[cursors]):
             evidence, now = _around(predictor, data, rows, before, after)
-            tell = watch and (
-                lambda column, here, belief, rows=rows: watch(column, rows[here], belief)
-            )
+
+            def tell(
+                column: int, here: np.ndarray, belief: np.ndarray, rows: np.ndarray = rows
+            ) -> None:
+                watch(column, rows[here], belief)
+
             fill(predictor, evidence, now, order, rng, tell)
             data.tokens[rows] = np.where(
                 gaps[rows], evidence.tokens[np.arange(len(rows)), now], data.tokens[rows]

@@ -14,7 +14,7 @@ from ..exact import Exact
 from ..predictor import Predictor, draw_index, is_exact, need, reward_factor, tolerances
 from ..worlds.tables import Tables, World, tables_of
 from .asking import Script, context_for, prepared, steps_for
-from .filling import fill
+from .filling import fill, unwatched
 from .likelihood import Order, slots, step_log_probs
 from .query import Queries, gather, listed, satisfied
 
@@ -104,9 +104,9 @@ def propose(
     wanted: Snippets,
     order: Order,
     rng: np.random.Generator,
-    record: Recorder | None = None,
+    record: Recorder = unwatched,
 ) -> tuple[Snippets, np.ndarray]:
-    """Fill in each row of the evidence. Gives the episodes, and the log-probability of each draw."""
+    """Fill in each row of the evidence. Gives the episodes, and the log-probability of each."""
     schema, script = predictor.schema, Script.of(predictor, wanted)
     known, log_q = script.known, np.zeros(len(wanted))
     context, asks = context_for(predictor, wanted.steps), ~np.isnan(wanted.return_to_go)
@@ -117,13 +117,13 @@ def propose(
     def settle(rows: np.ndarray, t: int, group: list[int]) -> None:
         evidence = script.window(rows, t, context, keep=min(2, context - 1))
         now = t - evidence.timestep
-        watch = record and (lambda column, _, belief: record(t, column, belief))
-        for column, log_p in fill(predictor, evidence, now, [group], rng, watch).items():
+        drawn = fill(predictor, evidence, now, [group], rng, lambda c, _, seen: record(t, c, seen))
+        for column, log_p in drawn.items():
             known.column(column)[rows, t] = evidence.column(column)[np.arange(len(rows)), now]
             log_q[rows] += np.nan_to_num(log_p)
 
     def pay(rows: np.ndarray, t: int) -> None:
-        """A reward is judged from what happened, with the return that was asked for out of sight."""
+        """A reward is judged from what happened, with the asked return out of sight."""
         if (
             keeps_account
             and t >= 0
@@ -225,4 +225,11 @@ def judged_by(tables: Tables, wanted: Snippets, found: Trajectories) -> Trajecto
     """Imagined episodes, with the world's rewards and its verdict on each."""
     possible, rewards = tables.replay(found)
     found = replace(found, schema=tables.schema, rewards=rewards[found.episode_of, found.timesteps])
-    return replace(found, met=possible & satisfied(wanted, found))
+    pins = replace(wanted, return_to_go=np.full(len(wanted), np.nan))
+    fits, met = possible & satisfied(pins, found), possible & satisfied(wanted, found)
+    # Where outcomes that look alike pay differently, it is enough that the return could be so.
+    if len(rows := np.flatnonzero(fits & ~met)):
+        real = found.snippets(tables.rows, found.offsets[rows])
+        evidence = replace(Snippets.of(real.tokens, wanted.return_to_go[rows]), ends=real.ends)
+        met[rows] = np.isfinite(Exact(tables).posterior(evidence)[1])
+    return replace(found, met=met)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -69,7 +70,8 @@ def rollout(
         chooser = None if greedy else rng
         parts = [_run(predictor, simulator, batch, steps, within, chooser) for batch in batches]
     fields = "tokens", "rewards", "lengths", "terminated", "truncated", "met"
-    return replace(parts[0], **{f: np.concatenate([getattr(p, f) for p in parts]) for f in fields})
+    joined: dict[str, Any] = {f: np.concatenate([getattr(p, f) for p in parts]) for f in fields}
+    return replace(parts[0], **joined)
 
 
 def _run(

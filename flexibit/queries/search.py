@@ -128,7 +128,8 @@ def beam_search(
         score, misses = score[row] + np.log(chance[row, action, k]), misses[row] + missed
         # A miss is kept only while nothing better exists, so that there is always an answer.
         keep = np.lexsort((-score.round(9), misses))[: whole("width", width)]
-        beam, rewards, path, score, misses = (x[keep] for x in (beam, rewards, path, score, misses))
+        beam, rewards, path = beam[keep], rewards[keep], path[keep]
+        score, misses = score[keep], misses[keep]
     found = tables.record(path, beam.tokens[:, : tables.horizon, -1], rewards)
     met = satisfied(wanted[[0] * len(found)], found)
     return replace(found, met=met).select(np.argsort(~met, kind="stable"))

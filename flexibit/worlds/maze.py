@@ -11,8 +11,9 @@ from gymnasium import spaces
 
 from .doorkey.layout import MOVES, Cell, distances
 
-WALLS = np.array([[mark == "#" for mark in row] for row in ["########", "#..##..#", "#..#...#", "##...###", "#..#...#", "#.#..#.#", "#...#..#", "########"]])  # fmt: skip
-"""PointMaze's medium map, top row first. A cell is one unit wide, and (0, 0) is the map's centre."""
+# PointMaze's medium map, top row first. A cell is one unit wide, and (0, 0) is the map's centre.
+MAP = "########", "#..##..#", "#..#...#", "##...###", "#..#...#", "#.#..#.#", "#...#..#", "########"
+WALLS = np.array([[mark == "#" for mark in row] for row in MAP])
 FREE = frozenset((int(row), int(column)) for row, column in np.argwhere(~WALLS))
 NAMES = "x", "y", "goal_x", "goal_y"
 STEPS = 200
@@ -70,7 +71,8 @@ def start(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]
 
 def teacher(env: Maze, seed: int = 0) -> Callable[[Any], np.ndarray]:
     """A noisy controller that follows a shortest path of cells. It can see the velocity."""
-    rng, route = np.random.default_rng(seed), []
+    rng = np.random.default_rng(seed)
+    route: list[np.ndarray] = []
 
     def act(_: Any) -> np.ndarray:
         if env.t == 0:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -20,7 +21,7 @@ from .tables import Tables, World, tables_of
 SIDE_BY_SIDE = 100  # the environments that a function is asked to make
 Playable = World | Env | VectorEnv | Callable[[], Env]
 Step = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
-"""The actions as they were sent, the next states, the rewards, and if each terminated or was cut."""
+"""The actions as sent, the next states, the rewards, and if each terminated or was cut."""
 
 
 class Simulator(Protocol):
@@ -95,6 +96,9 @@ class Tabular:
 class Separate:
     """Gymnasium environments, one for each episode that runs at once."""
 
+    limit: int | None = None
+    asks: list[Ask]
+
     def __init__(self, envs: Sequence[Env], model: Schema, rng: np.random.Generator) -> None:
         self.envs, self.asks = envs, [env.get_wrapper_attr for env in envs]
         self._describe(envs[0].observation_space, envs[0].action_space, model, rng)
@@ -103,8 +107,7 @@ class Separate:
     def _describe(self, seen: Any, done: Any, model: Schema, rng: np.random.Generator) -> None:
         self.translator, self.width = Translator.of(seen, done, self.asks[0]), len(self.asks)
         # Seeds have a stream of their own, so that the starts are the same at any width.
-        self.seeds = np.random.default_rng(rng.bit_generator.seed_seq)
-        self.limit: int | None = None
+        self.seeds = copy.deepcopy(rng)
         with suppress(AttributeError):
             self.limit = self.asks[0]("max_steps") or None  # MiniGrid's
         factors = self.translator.schema.factors
@@ -180,8 +183,7 @@ class Vectorised(Separate):
     def _advance(self, rows: np.ndarray, actions: list[Any]) -> list[Any]:
         space, given = self.env.single_action_space, dict(zip(rows, actions, strict=True))
         padded = [given.get(row, actions[0]) for row in range(self.width)]
-        seen, *rest, _ = self.env.step(
-            concatenate(space, padded, create_empty_array(space, self.width))
-        )
+        out: Any = create_empty_array(space, self.width)
+        seen, *rest, _ = self.env.step(concatenate(space, padded, out))
         results = list(zip(iterate(self.env.observation_space, seen), *rest, strict=True))
         return [results[row] for row in rows]

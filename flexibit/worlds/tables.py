@@ -125,7 +125,7 @@ class Tables:
         return self.record(np.stack(path, 1), actions, rewards)
 
     def record(self, path: np.ndarray, actions: np.ndarray, rewards: np.ndarray) -> Trajectories:
-        """Episodes from their states ``[E, horizon + 1]``, and actions and rewards ``[E, horizon]``."""
+        """Episodes from states ``[E, horizon + 1]``, and the actions and rewards between them."""
         ended = self.ended[path]
         taken = np.where(ended.any(1), ended.argmax(1), self.horizon)
         acted = np.arange(self.horizon + 1) < taken[:, None]
@@ -136,9 +136,14 @@ class Tables:
         return Trajectories.from_padded(self.schema, tokens, paid, lengths, ended.any(1))
 
     def replay(self, data: Trajectories) -> tuple[np.ndarray, np.ndarray]:
-        """Could the world have made each episode ``[E]``, and what would it pay ``[E, T]``?
+        """Check episodes against the rules.
 
-        Where outcomes that look alike pay differently, the reward is their mean.
+        Args:
+            data: the episodes.
+
+        Returns:
+            Whether the world could have made each, ``[E]``, and what it would pay, ``[E, T]``.
+            Where outcomes that look alike pay differently, the reward is their mean.
         """
         data = data.conform(self.schema)
         tokens = np.pad(data.padded(data.tokens), [(0, 0), (0, 1), (0, 0)], constant_values=np.nan)

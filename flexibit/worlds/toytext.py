@@ -77,7 +77,7 @@ def _check(env: Any, policy: np.ndarray, horizon: int) -> None:
                     "which the table rules out. A wrapper or an option must be changing its rules."
                 )
             misfit += 2 * count * np.log(count / counts.total() / chances[outcome])
-        freedom += np.count_nonzero(list(chances.values())) - 1
+        freedom += sum(chance > 0 for chance in chances.values()) - 1
     # Small counts inflate this statistic a little, hence the margin.
     if freedom and misfit > 1.3 * stats.chi2.isf(1e-9, freedom):
         raise ValueError(

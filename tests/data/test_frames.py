@@ -165,7 +165,7 @@ def test_labels_that_print_alike_are_one_and_near_twins_are_refused():
 
 def test_a_factor_may_be_called_t_or_episode():
     data = fb.Trajectories.from_arrays({"t": [[1, 2]], "episode": [[3, 4]]})
-    table = fb.sample(fb.Counted(data)).to_frame()
+    table = fb.sample(fb.Counted(data), fb.Query(t={0: 1, 1: 2})).to_frame()
     assert table.columns.is_unique and table.t.tolist() == [1, 2]
 
 

@@ -98,7 +98,11 @@ def test_a_table_that_was_cut_short_is_refused(tmp_path):
 
 
 def test_the_command_gives_its_version_without_loading_torch():
-    script = "import sys, atexit; atexit.register(lambda: print('torch' in sys.modules)); from flexibit import cli; cli.main(['--version'])"
+    script = (
+        "import sys, atexit; "
+        "atexit.register(lambda: print('torch' in sys.modules)); "
+        "from flexibit import cli; cli.main(['--version'])"
+    )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == [
         "flexibit",
         fb.__version__,

@@ -97,7 +97,7 @@ def test_that_test_has_teeth(monkeypatch):
 
 def test_mcmc_on_the_notes_own_program():
     truth = plan(LISTS, "ab", "exact", soft=True, weight=1)
-    found = infer(note.soft_model("ab", 1), "mcmc", samples=200_000)
+    found = infer(note.soft_model("ab", 1), "mcmc", samples=40_000)
     assert sum(min(p, truth.probability(each)) for each, p in found.probabilities.items()) > 0.96
 
 

@@ -39,8 +39,8 @@ def infer(
             keeps (50,000), or the particles in each of SMC's sweeps (1,000).
         burn: the steps that MCMC takes first, and throws away.
         max_tries: the most runs for rejection, and for finding MCMC's first trace.
-        check: run MCMC and SMC at least eight times over, and refuse numbers that have not converged.
-            Without it there is one run, whose numbers may be wrong.
+        check: run MCMC and SMC at least eight times over, and refuse numbers that have not
+            converged. Without it there is one run, whose numbers may be wrong.
         seed: of the sampler.
 
     Returns:
@@ -119,7 +119,7 @@ def _check_repeatable(model: Program) -> None:
     before = global_generators()
     for seed in range(64):
         seen = _Witness(model, seed).seen
-        if seen != _Witness(model, seed).seen or (seed == 0 and global_generators() != before):
+        if seen != _Witness(model, seed).seen or (seed % 8 == 7 and global_generators() != before):
             raise ValueError(
                 "The model has randomness of its own, or remembers earlier runs: the same choices "
                 "gave two different runs. Make every random choice with flip, uniform_draw, "

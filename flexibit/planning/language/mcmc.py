@@ -130,7 +130,8 @@ def mcmc(
     keep: Callable[[Any], bool] | None = None,
 ) -> Posterior:
     """Chains from independent starts. With ``keep``, only the values that it allows are counted."""
-    rerun, estimates, first, accepted = _Rerun(rng.random), [], [], 0
+    rerun, estimates, accepted = _Rerun(rng.random), [], 0
+    first: list[Any] = []
     with running(rerun):
         for _ in range(chains):
             trace = next(filter(None, (rerun(model, {}, None) for _ in range(max_tries))), None)

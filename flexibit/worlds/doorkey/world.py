@@ -105,7 +105,15 @@ class DoorKey:
         return self.tables.sample(episodes, seed=seed)
 
     def render(self, agent: Cell, key: Cell) -> np.ndarray:
-        """MiniGrid's picture of a state, ``[height, width, 3]``."""
+        """MiniGrid's picture of a state.
+
+        Args:
+            agent: its cell.
+            key: its cell.
+
+        Returns:
+            ``[height, width, 3]``.
+        """
         for state in self.states:
             if state[:2] == (tuple(agent), tuple(key)):
                 self.env.place(state)

@@ -1,0 +1,237 @@
+# ---
+# jupyter:
+#   jupytext:
+#     formats: ipynb,py:percent
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Real people
+#
+# Every trajectory so far was simulated, by an agent with no memory. Does the method earn its place on
+# people? This chapter asks four questions about pairs of people playing the cooking game Overcooked,
+# and scores each answer beside the simplest rivals.
+#
+# To run this chapter, install the library: `pip install "PATH/TO/flexibit[notebooks]"`.
+
+# %% tags=["parameters"]
+seed = 0
+pair = 0  # which of the eight test pairs is drawn
+start = 300  # and from which step
+rerun = False  # run the sweep, which takes some minutes, and do not read the stored one
+
+# %%
+from dataclasses import replace
+
+import numpy as np
+
+import flexibit as fb
+from flexibit import paper, plots
+from flexibit.book import quote, say, show
+from flexibit.experiments import results, verdicts
+from flexibit.worlds import kitchen
+
+# %% [markdown]
+# ## The kitchen
+#
+# Two players share a cramped room. They put three onions in the pot, wait for the soup, fetch a dish
+# and serve it, as often as they can in three minutes. The games were recorded by
+# [Carroll et al. (2019)](https://arxiv.org/abs/1910.05789 "carroll2019utility"), and are MIT licensed.
+# We ship one layout as a table, with the licence beside it; `scripts/make_overcooked.py` derives it from
+# their package. We keep their split, so the model has never seen the people that it is tested on.
+
+# %%
+known, unseen = kitchen.games()
+model = fb.load("overcooked")  # fb.train(known), with every default
+game = unseen.select(pair)
+steps = game.to_frame()
+steps[start : start + 3]
+
+# %% [markdown]
+# ## What happened in between?
+#
+# We blank everything between two moments, nine steps apart, and let `fb.impute` tell one whole story
+# that joins them.
+
+# %%
+hidden = (start < game.timesteps) & (game.timesteps < start + 9)
+gappy = replace(game, tokens=np.where(hidden[:, None], np.nan, game.tokens))
+story = fb.impute(model, gappy, draw=True, seed=seed).to_frame()
+
+moments = start + np.array([0, 2, 4, 7, 9])
+figure = plots.kitchen({"what happened": steps.iloc[moments], "one story": story.iloc[moments]})
+
+# %% tags=["remove-input"]
+show(
+    figure,
+    "kitchen",
+    caption="""Five moments of a test game. The model was shown the first and the last, and not those between.""",
+    alt="Two rows of five small kitchens, each with a blue and an orange player. The first and last pictures of the rows are the same.",
+)
+
+# %% [markdown]
+# A story need not be the true one: people hesitate, and there are several ways round. To score the
+# model we ask for probabilities, on 400 stretches of ten steps from each test pair.
+#
+# | Question | Shown | Asked |
+# | --- | --- | --- |
+# | in between | the first and last state | the eight states between |
+# | partner | player 1 and the pot, throughout | player 2 |
+# | next | five states | the next five |
+#
+# There are three rivals. One repeats the **nearest known value**. One is a Markov **chain for each
+# factor** alone, and one is `fb.Counted`, a **chain over whole states**. The chains' smoothing is tuned
+# on training pairs. The network appears twice: as `fb.train(known)` leaves it, and after 400 more steps
+# on these three masks. Then all are fitted again with 30% of the training cells blanked.
+
+# %% tags=["hide-input"]
+scores = results.read("overcooked")
+order = ["FlexiBiT", "FlexiBiT, fine-tuned", "whole-state chain", "chain for each factor"]
+
+
+def with_interval(values):
+    """The mean, and half the width of its 95% t interval over the eight pairs."""
+    return "" if values.isna().all() else f"{values.mean():.2f} ± {2.365 * values.sem():.2f}"
+
+
+def table(measure, rows):
+    cells = rows.groupby(["blank", "predictor", "question"], sort=False)[measure].agg(with_interval)
+    return cells.unstack(sort=False).rename("{:.0%} blank".format, level=0)
+
+
+asked = scores[scores.question != "odd"]
+nats = asked.pivot_table("nats", ["blank", "question"], "predictor", sort=False)[order]
+panels = {f"{blank:.0%} of training cells blank": nats.loc[blank] for blank in (0, 0.3)}
+figure = plots.bars(panels, "question", "nats per hidden token", height=3)
+
+# %% tags=["remove-input"]
+show(
+    figure,
+    "kitchen-scores",
+    caption="""Log-loss on the test pairs. Lower is better. The nearest known value gives no probabilities.""",
+    alt="Two panels of grouped bars. A network's bar is the lowest in every group, and the whole-state chain grows much taller in the second panel.",
+)
+
+# %% [markdown]
+# The same losses, with 95% intervals over the pairs, and then the share of tokens guessed right:
+
+# %% tags=["remove-input"]
+table("nats", asked[asked.predictor.isin(order)])
+
+# %% tags=["remove-input"]
+table("right", asked)
+
+# %% tags=["remove-input"]
+less = 1 - nats[order[:2]].div(nats[order[2:]].min(axis=1), axis=0)
+between = less.loc[0, "in between"]
+quote(kitchen_gain=f"{between['FlexiBiT']:.0%}")
+say(
+    f"""
+    **In between, the network wins.** It has {between["FlexiBiT"]:.0%} less log-loss than the best
+    rival, or {between["FlexiBiT, fine-tuned"]:.0%} after fine-tuning. On what comes next it has
+    {less.loc[(0, "next"), "FlexiBiT"]:.0%} less.
+
+    **On the partner, the default model loses** to the chain over whole states. Its training masks
+    almost never hide one player for ten steps on end. Fine-tuning on that mask turns the loss into
+    a win, at some cost to the forecast.
+
+    **Gaps hardly hurt it.** With 30% of the cells blank, few whole states are left to count, and
+    that chain collapses. The network learns from whatever is there, and its lead in between grows
+    to {less.loc[(0.3, "in between"), "FlexiBiT"]:.0%}.
+    """,
+    holds=less.loc[(0, "partner"), "FlexiBiT"]
+    < 0
+    < less.loc[(0, "partner"), "FlexiBiT, fine-tuned"]
+    and less.loc[(0.3, "in between"), "FlexiBiT"] > between["FlexiBiT"] > 0,
+)
+
+# %% [markdown]
+# ## Where did this pair do something odd?
+#
+# `fb.surprise` reads the game from the start, and scores each step given those before it.
+
+# %%
+surprises = fb.surprise(model, game)
+oddest = int(surprises.total[2:-2].idxmax())
+surprises.iloc[[oddest]].round(1)
+
+# %% tags=["remove-input"]
+figure = plots.kitchen({"the oddest step": steps[oddest - 2 : oddest + 3]})
+factor = surprises.loc[oddest, model.schema.names].astype(float).idxmax()
+show(
+    figure,
+    "kitchen-odd",
+    caption=f"""The most surprising step of this game is {oddest}, mostly because `{factor}` is
+    `{steps.loc[oddest, factor]}`. It costs {surprises.total[oddest]:.0f} nats, and the median step
+    {surprises.total.median():.1f}.""",
+    alt="Five small kitchens in a row, showing the two players just before and after the most surprising step.",
+)
+
+# %% [markdown]
+# Nobody has labelled the truly odd moments. So to score this, we plant some: a state is replaced by
+# that of three steps later. The AUROC is the chance that a planted jump is found more surprising than a
+# real step. For the nearest known value, surprise is the number of factors that changed.
+
+# %% tags=["remove-input"]
+table("auroc", scores[scores.question == "odd"])
+
+# %% tags=["remove-input"]
+say(
+    """
+Here the network earns nothing. Counting how many factors changed finds a jump just as well.
+""",
+    holds=(auroc := scores.query("blank == 0").groupby("predictor").auroc.mean())["FlexiBiT"]
+    < auroc["nearest known value"] + 0.01,
+)
+
+# %% [markdown]
+# ## Figure 6, on these games
+#
+# `fb.sweep` runs the paper's experiment on any data. There is no exact posterior here, so it scores by
+# held-out loss.
+
+# %%
+if rerun:
+    sweep = fb.sweep(known, test=unseen, schemes=["random"], tasks=["bc", "future", "past"])
+else:
+    sweep = results.read("overcooked-sweep")
+figure = paper.figure6(sweep)
+verdicts.gains(sweep, "random+finetune", "specialist").round(2)
+
+# %% tags=["remove-input"]
+show(
+    figure,
+    "kitchen-sweep",
+    caption="""Three specialists, random masks, and random masks fine-tuned, as means of three seeds.""",
+    alt="Two heatmaps of five regimes by three tasks. Each specialist is pale on its own task, and the two rows of random masks are pale throughout.",
+)
+
+# %% tags=["remove-input"]
+gain = verdicts.gains(sweep, "random+finetune", "specialist").drop("mean")
+say(f"""
+The table has the gain of fine-tuned random masks over each specialist, in nats. Of the {len(gain)}
+tasks they clearly win {(gain.low > 0).sum()}, and clearly lose {(gain.high < 0).sum()}.
+""")
+
+# %% [markdown]
+# ## Summary
+#
+# - On real people, one model with every default fills in and forecasts better than counting does.
+# - It keeps that lead when the training data have gaps.
+# - A question far from its training masks needs fine-tuning, and gross anomalies need no network.
+#
+# ## Exercises
+#
+# **1.** Player 1 holds nothing at the start of a game, and soup 40 steps later. When did they most
+# probably pick up the dish?
+
+# %% tags=["hide-cell", "nbval-ignore-output"]
+query = fb.Query(holding_1={0: "nothing", 40: "soup"})
+holding = fb.marginals(model, query, seed=seed)["holding_1"]
+dish = holding[:, model.schema.factors[2].labels.index("dish")]
+print(
+    f"the chance of a dish in hand first passes half of its peak at step {(dish > dish.max() / 2).argmax()}"
+)

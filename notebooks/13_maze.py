@@ -1,0 +1,209 @@
+# ---
+# jupyter:
+#   jupytext:
+#     formats: ipynb,py:percent
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # A maze, and the rivals
+#
+# DoorKey has ten steps and a few dozen states. Can the same model *act* where states are real numbers
+# and episodes are long? And is a bidirectional transformer any better at it than a plain network? This
+# chapter reproduces the Maze2D table of the paper's successor
+# ([Carroll et al., 2022b](https://arxiv.org/abs/2211.10869 "carroll2022unimask")). It runs from stored
+# results and a shipped model, so it needs no physics engine.
+#
+# To run this chapter, install the library: `pip install "PATH/TO/flexibit[notebooks]"`.
+
+# %% tags=["parameters"]
+seed = 0
+imagined = 4
+
+# %%
+import pandas as pd
+
+import flexibit as fb
+from flexibit import masks, plots
+from flexibit.book import quote, say, show, source
+from flexibit.experiments import results
+from flexibit.experiments.published import MAZE
+
+# %% [markdown]
+# ## The world
+#
+# A ball is pushed through gymnasium-robotics' medium maze for 200 steps. It sees its position and a
+# goal, but not its velocity, and is paid for each step's fall in straight-line distance to the goal.
+# The teacher follows a shortest path, with a shaky hand. With the `maze` extra, the whole program is:
+#
+# ```python
+# from flexibit.worlds.maze import Maze, teacher
+#
+# env = Maze()
+# model = fb.train(fb.Trajectories.from_env(env, teacher(env), episodes=900))
+# fb.rollout(model, Maze, n=100).returns.mean()
+# ```
+#
+# That model is shipped. It can also imagine, with no environment: here we pin a start, and a place far
+# beyond its ten-step context.
+
+# %%
+model = fb.load("maze")
+there = {"x": 2.5, "y": -2.5}
+query = fb.Query(
+    x={0: -2.5, 170: there["x"]},
+    y={0: 2.5, 170: there["y"]},
+    goal_x={0: there["x"]},
+    goal_y={0: there["y"]},
+)
+dreams = fb.sample(model, query, n=imagined, steps=171, particles=2, seed=seed).to_frame()
+
+# %% tags=["hide-input"]
+paths = results.read("maze-paths")
+panels = {
+    title: [steps for _, steps in table.groupby("episode")]
+    for title, table in {
+        "The teacher": paths[paths.who == "teacher"],
+        "The clone": paths[paths.who == "clone"],
+        "Imagined between two pins": dreams,
+    }.items()
+}
+figure = plots.maze(panels)
+
+# %% tags=["remove-input"]
+show(
+    figure,
+    "maze",
+    live=True,
+    caption="""The first six test episodes, played by the teacher and by the greedy clone, and some imagined paths. A square is a start, and a star a goal.""",
+    alt="Three mazes with coloured paths. The clone's follow much the same corridors as the teacher's. The imagined ones wander from the top left corner.",
+)
+
+# %% [markdown]
+# An imagined path is some 1,000 draws in a row, each built on the last, and no wall stops it. Trust it
+# less than a rollout, in which the world corrects every step.
+#
+# ## What the default does
+#
+# The paper's masks teach a model to act on ten steps of history. With real-valued states that goes
+# wrong: the best guess at the next action is to repeat the last one, and a model that has learned that
+# ignores its goal. So the default scheme adds a lesson of its own, on snippets of two steps:
+
+# %% tags=["remove-input"]
+source(masks.act)
+
+# %% [markdown]
+# A goal is shown at any distance, in part or whole, and the return is kept up to date. Each real input
+# comes with its change since the last step, and with sines and cosines at four scales. Each real output
+# is a mixture of five normals, and a greedy choice is the median of its heaviest mode.
+
+# %% tags=["hide-input"]
+changes = results.read("maze-ingredients")
+shares = (changes["return"] / changes.teacher).groupby(changes.change, sort=False).mean()
+figure = plots.bars(
+    shares.to_frame(), "share of the teacher's return", "", sideways=True, height=2.2
+)
+
+# %% tags=["remove-input"]
+show(
+    figure,
+    "maze-ingredients",
+    caption="""Cloning with one ingredient changed at a time, as means of two seeds, after 2,000 steps.""",
+    alt="Four horizontal bars, one for each change to the default, of the share of the teacher's return that the clone gets.",
+)
+
+# %% tags=["remove-input"]
+say(f"""
+The change that costs most is "{shares.idxmin()}", from {shares.iloc[0]:.0%} to {shares.min():.0%}. With two seeds,
+differences of two or three points are noise.
+""")
+
+# %% [markdown]
+# ## The table
+#
+# Every row but ours has a context of five steps, the same inputs and outputs, and one schedule of 2,000
+# steps, or 600 more to fine-tune. No checkpoint is chosen. Each of three seeds has its own 900 episodes,
+# its own pretraining and its own 200 test starts. For reward conditioning, we ask for 1.1 times the
+# return of the training episode with the nearest start and goal.
+#
+# The last five rows differ only in their backbone, and each learns both tasks at once. Decision-GPT is a
+# causal transformer that is shown one return. Decision Transformer
+# ([Chen et al., 2021](https://arxiv.org/abs/2106.01345 "chen2021decision")) is the same with the return
+# brought up to date at each step.
+
+# %% tags=["hide-input"]
+runs = results.read("maze")
+teacher = runs.groupby("seed").teacher.first()
+# Starts differ between seeds, so each return is scaled by how the teacher did on the same ones.
+runs["scaled"] = runs["return"] / runs.teacher * teacher.mean()
+by_row = runs.groupby(["model", "task"], sort=False).scaled
+means, margins = by_row.mean().unstack(sort=False), 4.303 * by_row.sem().unstack(sort=False)
+ours = means.map("{:.2f}".format) + " ± " + margins.map("{:.2f}".format)
+published = MAZE.map("{:.2f}".format).reindex(ours.index).fillna("")
+pd.concat({"this book": ours, "published": published}, axis=1).rename_axis(
+    index=None, columns=[None, None]
+)
+
+# %% tags=["remove-input"]
+backbones = means.mean(axis=1).iloc[-5:]
+lead = backbones["Bidirectional transformer"] - backbones.iloc[1:].max()
+say(
+    f"""
+    These are mean returns, with 95% intervals over the seeds. The teacher gets
+    {teacher.mean():.2f}. The published figures are means of five seeds, from larger models that
+    trained far longer and were chosen by their return, on an older MuJoCo.
+
+    **Bidirectional attention earns nothing here.** Averaged over both tasks it gets
+    {backbones.iloc[0]:.2f}, and the other backbones get from {backbones.iloc[1:].min():.2f} to
+    {backbones.iloc[1:].max():.2f}. That is no surprise: to choose the next action, there is nothing
+    later to attend to. Nor do we find the published gaps, in which the MLP and Decision Transformer
+    lie far behind. With the same inputs and care, they keep up.
+    """,
+    holds=lead < margins.iloc[-5:].mean(axis=None) and backbones.min() > 0.85 * backbones.max(),
+)
+
+# %% [markdown]
+# ## The same defaults elsewhere
+#
+# `make bench` runs `fb.train(data)` and then `fb.rollout`, with no options, in worlds that are unlike
+# each other. The rival is a plain MLP with two hidden layers, trained for one job at a time.
+#
+# - In the **ring**, a point mass goes round a block to one of three corners, and only one corner pays.
+# - The **lock** has five stages, each opened by its own action, and a teacher that acts at random.
+# - **MiniGrid** is the stock environment, with an expert who errs one time in five.
+#
+# The figures are means of three seeds. The last three worlds played no part in choosing the defaults,
+# and have one seed each.
+
+# %% tags=["hide-input"]
+bench = results.read("defaults", results.BENCHMARKS)
+found = bench.pivot_table("value", ["world", "measure"], "who", sort=False)
+found[["default", "teacher", "MLP", "counted"]].map(
+    lambda x: "" if pd.isna(x) else f"{x:.3g}"
+).rename_axis(columns=None)
+
+# %% tags=["remove-cell"]
+maze = found.loc["Maze2D", "share of the teacher's return"]
+quote(maze_default=f"{maze['default']:.0%}", maze_mlp=f"{maze['MLP']:.0%}")
+
+# %% [markdown]
+# ## Summary
+#
+# - With every default, one model clones, reaches far goals and aims at returns in worlds unlike DoorKey.
+# - What matters for acting is the inputs, the outputs and the masks, and not the backbone.
+# - The bidirectional model's advantage is that the same weights answer the other questions too.
+#
+# ## Exercises
+#
+# **1.** The ball is in the top left corner, and the goal is in the cell below it. Which way will it be
+# pushed, and how sure is the model?
+
+# %% tags=["hide-cell", "nbval-ignore-output"]
+start = fb.Query(x={0: -2.5}, y={0: 2.5}, goal_x={0: -2.5}, goal_y={0: 1.5})
+pushes = fb.marginals(model, start)
+pd.DataFrame(
+    {name: pushes[name][0] for name in ("action_0", "action_1")}, ["mean", "deviation"]
+).round(1)
