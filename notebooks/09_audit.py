@@ -413,7 +413,7 @@ help a little, and the lighter weight decay makes no difference in so short a ru
 #
 # ### Does it have to be a transformer?
 #
-# The plain recipe on random masks, with each backbone, as means of two seeds:
+# The plain recipe on random masks, with each backbone:
 
 # %% tags=["hide-input"]
 backbones = results.read("backbones").groupby("backbone", sort=False)

@@ -311,7 +311,7 @@ The two ends say far more than the day alone does.
 days = np.arange(12)
 lasting = pd.DataFrame(
     {
-        "real tickets": (unseen.lengths[:, None] > days).mean(0),
+        "real tickets": (tickets.lengths[:, None] > days).mean(0),
         "sampled": (fb.sample(clerk, n=1000, seed=seed).lengths[:, None] > days).mean(0),
         "marginals, reached": fb.marginals(clerk).reached,
     }
@@ -330,7 +330,7 @@ show(
 # %% tags=["remove-input"]
 say(
     """
-The three agree.
+The three roughly agree, even after this short run.
 """,
     holds=(lasting.max(axis=1) - lasting.min(axis=1)).max() < 0.15,
 )

@@ -188,6 +188,26 @@ Here the network earns nothing. Counting how many factors changed finds a jump j
 )
 
 # %% [markdown]
+# ## Do games without actions help?
+#
+# Suppose that only two games had their key presses recorded, and six more were merely watched. With
+# `gaps=True`, all eight can be trained on. These are losses on the test pairs:
+
+# %% tags=["hide-input"]
+watched = results.read("overcooked-states").pivot(index="extra", columns="task", values="loss")
+watched.rename_axis(index="games of states alone", columns=None).round(2)
+
+# %% tags=["remove-input"]
+saved = 1 - watched.loc[6] / watched.loc[0]
+say(
+    f"""
+    They help. The loss on states in between falls by {saved["in between"]:.0%}, and that on the
+    next action, which those games never show, by {saved["next action"]:.0%}.
+    """,
+    holds=(saved > 0).all(),
+)
+
+# %% [markdown]
 # ## Figure 6, on these games
 #
 # `fb.sweep` runs the paper's experiment on any data. There is no exact posterior here, so it scores by

@@ -111,14 +111,14 @@ figure = plots.bars(
 show(
     figure,
     "maze-ingredients",
-    caption="""Cloning with one ingredient changed at a time, as means of two seeds, after 2,000 steps.""",
+    caption="""Cloning with one ingredient changed at a time, on one seed, after 2,000 steps.""",
     alt="Four horizontal bars, one for each change to the default, of the share of the teacher's return that the clone gets.",
 )
 
 # %% tags=["remove-input"]
 say(f"""
-The change that costs most is "{shares.idxmin()}", from {shares.iloc[0]:.0%} to {shares.min():.0%}. With two seeds,
-differences of two or three points are noise.
+The change that costs most is "{shares.idxmin()}", from {shares.iloc[0]:.0%} to {shares.min():.0%}. With one seed,
+differences of a few points are noise.
 """)
 
 # %% [markdown]

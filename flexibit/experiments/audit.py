@@ -52,11 +52,7 @@ def backbones(read: Read) -> Batch:
     """The plain recipe on random masks, with each way of mixing the timesteps."""
     shapes = {name: Shape(backbone=name) for name in BACKBONES}
     for name, shape in (shapes | {"gru, 1 layer": Shape(layers=1, backbone="gru")}).items():
-        for seed in range(2):
-            yield (
-                {"backbone": name, "seed": seed},
-                DoorKeyTrial(scheme="random", recipe=Recipe(shape=shape), seed=seed),
-            )
+        yield {"backbone": name}, DoorKeyTrial(scheme="random", recipe=Recipe(shape=shape))
 
 
 def data_size(read: Read) -> Batch:

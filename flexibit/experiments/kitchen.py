@@ -176,6 +176,26 @@ def rivals(read: Read) -> Batch:
         yield {"predictor": name, "blank": blank}, Cook(predictor=name, blank=blank, parent=parent)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Onlookers(Job):
+    """Train on two whole games, and on the states alone of so many more."""
+
+    extra: int
+
+    def run(self, parent: Model | None, device: str = "cpu") -> tuple[Rows, None]:
+        data, test = games()
+        data = data.select(slice(2 + self.extra))
+        unrecorded = (data.episode_of >= 2)[:, None] & ~data.schema.is_state
+        data = replace(data, tokens=np.where(unrecorded, np.nan, data.tokens))
+        model = train(data, device=device, progress=False)
+        tasks = {"next action": "bc", "in between": in_between}
+        return [{"task": k, "loss": v} for k, v in evaluate(model, test, tasks).items()], None  # type: ignore[arg-type]
+
+
+def states_alone(read: Read) -> Batch:
+    yield from (({"extra": extra}, Onlookers(extra=extra)) for extra in (0, 6))
+
+
 def regimes(read: Read) -> Batch:
     """The sweep that the chapter shows."""
     data, test = games()

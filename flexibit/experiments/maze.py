@@ -146,17 +146,16 @@ def table(read: Read) -> Batch:
 
 def ingredients(read: Read) -> Batch:
     """One change at a time, on the table's schedule."""
-    for seed in range(2):
-        full = MazeTrial(recipe=RECIPE, tasks=("bc",), seed=seed)
-        changed = {
-            "all ingredients": full,
-            "one normal, not a mixture": replace(
-                full, recipe=replace(RECIPE, shape=Shape(components=1))
-            ),
-            "no sines and cosines": replace(full, waves=False),
-            "acting on ten steps, not two": replace(full, scheme="one lesson"),
-        }
-        yield from (({"change": name, "seed": seed}, job) for name, job in changed.items())
+    full = MazeTrial(recipe=RECIPE, tasks=("bc",))
+    changed = {
+        "all ingredients": full,
+        "one normal, not a mixture": replace(
+            full, recipe=replace(RECIPE, shape=Shape(components=1))
+        ),
+        "no sines and cosines": replace(full, waves=False),
+        "acting on ten steps, not two": replace(full, scheme="one lesson"),
+    }
+    yield from (({"change": name}, job) for name, job in changed.items())
 
 
 def paths(read: Read) -> Batch:

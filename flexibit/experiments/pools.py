@@ -67,11 +67,13 @@ def _local(workers: int) -> Iterator[Submit]:
     threads = ThreadPoolExecutor(workers)
     try:
         yield lambda *call: threads.submit(attempt, *call)
-    finally:
+    except BaseException:  # or leaving the pools would wait for every job in the queue
         closing.set()
+        raise
+    finally:
         threads.shutdown(wait=False, cancel_futures=True)
         for pool in made:
-            pool.shutdown(kill_workers=True)
+            pool.shutdown(kill_workers=closing.is_set())
 
 
 def _follow(parent: int) -> None:

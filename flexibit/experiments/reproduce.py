@@ -24,6 +24,7 @@ STAGES: dict[str, Callable[..., Batch]] = {
     "data-size": audit.data_size,
     "memory": audit.memory,
     "overcooked": kitchen.rivals,
+    "overcooked-states": kitchen.states_alone,
     "overcooked-sweep": kitchen.regimes,
     "maze": maze.table,
     "maze-paths": maze.paths,

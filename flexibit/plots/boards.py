@@ -110,7 +110,7 @@ def paths(layout: Layout, episodes: Mapping[str, tuple[Trajectories, Query]]) ->
         ax.scatter(*cells[0], 26, BLUE, marker="s", zorder=4)
         ax.scatter(*cells[-1], 60, BLUE, marker="*", zorder=4)
         for x, y in {steps.key[0], *query.pins.get("key", {}).values()}:
-            ax.plot(x - 0.24, y + 0.33, **KEY_LOOK | {"ms": 9}, zorder=5)
+            ax.plot(x - 0.22, y + 0.31, **KEY_LOOK | {"ms": 9}, zorder=5)
         pins = query.pins.get("agent", {})
         for x, y in set(pins.values()):
             times = ",".join(str(t) for t, cell in pins.items() if cell == (x, y))
