@@ -27,6 +27,7 @@ from .model import Model, checked_device
 DEFAULT_CONTEXT = 10
 MAX_CONTEXT = 256
 HELD_OUT = 0.1
+LEAST_WAIT = 400  # steps; on a small held-out set, an early check can look best by luck
 
 FLEXIBLE = Recipe(steps=3000, rate=0.012, patience=5, validation_snippets=1000)
 FINE_TUNING = Recipe(steps=500, rate=0.004)
@@ -102,8 +103,8 @@ def train(
     try:
         if validation is None and steps is None and recipe is None and not splice:
             rest, held_out = hold_out(data, model.context, seed)
-            run.fit(rest, validation := held_out, chosen)
-            last = max(int(run.best["step"]) // 5, 10)
+            run.fit(rest, validation := held_out, chosen, wait=LEAST_WAIT)
+            last = max((best := int(run.best["step"])) // 5, min(best // 2, 100), 10)
             run.fit(data, None, replace(chosen, steps=last, anneal=True, rate=chosen.rate / 2))
         else:
             run.fit(data, None if validation is None else validation.conform(model.schema), chosen)
@@ -178,7 +179,9 @@ class _Trainer:
             for each in self.lessons
         ]
 
-    def fit(self, data: Trajectories, validation: Trajectories | None, recipe: Recipe) -> None:
+    def fit(
+        self, data: Trajectories, validation: Trajectories | None, recipe: Recipe, wait: int = 0
+    ) -> None:
         """Leave the model at its best on the validation data, or without any, at its latest."""
         model, before = self.model, self.history[-1]["step"] if self.history else 0
         exams = [] if validation is None else self.exams(validation, recipe.validation_snippets)
@@ -211,7 +214,7 @@ class _Trainer:
                         check(step, losses)
                         latest, losses = self.history[-1], []
                         bar.set_postfix(loss=latest.get("validation", latest["training"]))
-                        if since_best >= recipe.patience:
+                        if since_best >= recipe.patience and step >= self.best["step"] + wait:
                             break
             finally:
                 model.load_state_dict(weights)

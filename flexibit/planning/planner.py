@@ -104,10 +104,12 @@ def plan(
 class Plans(Posterior):
     """What :func:`plan` gives back: a :class:`Posterior` whose values are tuples of moves.
 
-    Attributes:
+    For MCMC, its ``chain`` holds the plan and its end state after each step, misses included.
+
+    Args:
         problem: the one that was posed.
         solution: the most probable plan, of those found that hit the target.
-        chain: for MCMC, the plan and its end state after each step, misses included.
+        *posterior: the fields of :class:`Posterior`.
     """
 
     def __init__(self, problem: Problem, solution: Moves | None, *posterior: Any) -> None:

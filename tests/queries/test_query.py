@@ -4,6 +4,7 @@ from reference import TINY
 
 import flexibit as fb
 from flexibit import paper
+from flexibit.predictor import divergence
 
 START = {"agent": {0: (2, 4)}, "key": {0: (1, 3)}}
 
@@ -48,7 +49,10 @@ def test_a_state_in_part_is_refused_or_answered_well(model, best, exact):
     query = fb.Query(agent={6: (2, 3)})
     with pytest.raises(ValueError, match="timestep 6 is missing 'key'"):
         fb.marginals(model, query)
-    assert np.abs(fb.marginals(best, query)["key"] - fb.marginals(exact, query)["key"]).max() < 0.1
+    ours, truth = (fb.marginals(each, query)["key"] for each in (best, exact))
+    assert (
+        divergence(truth, ours).mean() < 0.05 < divergence(truth, fb.marginals(exact)["key"]).mean()
+    )
 
 
 @pytest.mark.parametrize("kind", ["goal", "return", "waypoints", "backward"])
