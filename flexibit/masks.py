@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -330,14 +329,6 @@ def draw(scheme: str | Scheme, schema: Schema, batch: Snippets, rng: np.random.G
         show_return=np.logical_and(mask.show_return, schema.rewards),
         show_end=(mask.shown & beyond).any((1, 2)) & schema.ends,
     )
-
-
-def fingerprint(scheme: str | Scheme, schema: Schema, batch: Snippets) -> str:
-    """A digest of the masks that a scheme draws, by which stored results are seen to be stale."""
-    parts = vars(draw(scheme, schema, batch, np.random.default_rng(0))).values()
-    return hashlib.sha256(
-        b"".join(np.packbits(p).tobytes() for p in parts if np.any(p))
-    ).hexdigest()[:8]
 
 
 def _run(scheme: str | Scheme, g: Grid) -> Mask:

@@ -14,7 +14,7 @@ from ..exact import Exact
 from ..masks import Scheme
 from ..worlds.doorkey.world import DoorKey
 from ..worlds.tables import Tables
-from .figure6 import Test, Trial
+from .figure6 import Test, Trial, fingerprint_of
 from .released import RELEASED_TASKS
 
 MIXED = ("random", "partial", "all", "all", "outcome", "onward", "story", "story", "opening")
@@ -82,7 +82,7 @@ def _tasks(released: bool) -> dict[str, Scheme]:
 @cache
 def _fingerprint(scheme: Scheme) -> str:
     data = _world(False).sample(256)
-    return masks.fingerprint(scheme, data.schema, data.snippets(10))
+    return fingerprint_of(scheme, data.schema, data.snippets(10))
 
 
 @cache

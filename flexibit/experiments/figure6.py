@@ -14,7 +14,8 @@ import numpy as np
 import pandas as pd
 
 from .. import masks
-from ..data.schema import whole
+from ..data.schema import Schema, whole
+from ..data.snippets import Snippets
 from ..data.trajectories import Trajectories
 from ..evaluation import Answers, Exam, Tasks, by_name
 from ..markov import Counted
@@ -27,6 +28,14 @@ from .runner import Batch, Job, Rows, run_all, table_of
 
 Test = Mapping[str, tuple[Exam, Answers | None]]
 """By task: the one exam that every model sits, and the true answers if they are known."""
+
+
+def fingerprint_of(scheme: str | Scheme, schema: Schema, batch: Snippets) -> str:
+    """A digest of the masks that a scheme draws, by which stored results are seen to be stale."""
+    parts = vars(masks.draw(scheme, schema, batch, np.random.default_rng(0))).values()
+    return hashlib.sha256(
+        b"".join(np.packbits(p).tobytes() for p in parts if np.any(p))
+    ).hexdigest()[:8]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,7 +150,7 @@ class Material:
     @cached_property
     def draws(self) -> dict[str, str]:
         batch = self.data.snippets(self.context, np.resize(self.data.windows(self.context), 256))
-        return {k: masks.fingerprint(v, self.data.schema, batch) for k, v in self.schemes.items()}
+        return {k: fingerprint_of(v, self.data.schema, batch) for k, v in self.schemes.items()}
 
     @cached_property
     def digest(self) -> str:

@@ -82,14 +82,9 @@ def train(
     """
     if len(data) == 0:
         raise ValueError("There are no episodes to train on")
-    seed, ours = whole("seed", seed, 0), masks.named(scheme) in (masks.flexible, masks.act)
-    chosen = recipe or (
-        FINE_TUNING
-        if init is not None
-        else _recipe_for(data)
-        if ours or validation is None and steps is None
-        else Recipe()
-    )
+    seed = whole("seed", seed, 0)
+    stops_itself = validation is None and steps is None and recipe is None and not splice
+    chosen = recipe or (_recipe_for(data, scheme, stops_itself) if init is None else FINE_TUNING)
     model = _starting_model(data, init, context, chosen.shape, seed).to(checked_device(device))
     chosen = replace(chosen, steps=chosen.steps if steps is None else steps, shape=model.shape)
     data, lessons = data.conform(model.schema), lessons_of(scheme, model, len(data.tokens))
@@ -101,10 +96,11 @@ def train(
     if not any(exam.mask.target.any() for exam in run.exams(data, 500)):
         raise ValueError(f"Scheme {about['scheme']!r} finds nothing to predict in these episodes")
     try:
-        if validation is None and steps is None and recipe is None and not splice:
-            rest, held_out = hold_out(data, model.context, seed)
-            run.fit(rest, validation := held_out, chosen, wait=LEAST_WAIT)
-            last = max((best := int(run.best["step"])) // 5, min(best // 2, 100), 10)
+        if stops_itself:
+            rest, validation = hold_out(data, model.context, seed)
+            run.fit(rest, validation, chosen, wait=LEAST_WAIT)
+            best = int(run.best["step"])
+            last = max(best // 5, min(best // 2, 100), 10)
             run.fit(data, None, replace(chosen, steps=last, anneal=True, rate=chosen.rate / 2))
         else:
             run.fit(data, None if validation is None else validation.conform(model.schema), chosen)
@@ -122,13 +118,16 @@ def train(
     return model
 
 
-def _recipe_for(data: Trajectories) -> Recipe:
-    """More data need less decay. Many labels make each step slow, so they get fewer steps."""
-    labels = sum(len(factor.labels or ()) for factor in data.schema.factors)
-    decay = float(np.clip(Recipe.decay * (5000 / len(data.tokens)) ** 0.5, 0.03, Recipe.decay))
-    return replace(
-        FLEXIBLE, steps=round(FLEXIBLE.steps / np.clip(labels / 250, 1, 3)), decay=round(decay, 3)
-    )
+def _recipe_for(data: Trajectories, scheme: str | Scheme, stops_itself: bool) -> Recipe:
+    """More data need less decay and more steps. Many labels make a step slow, so they get fewer."""
+    size, labels = len(data.tokens), sum(len(f.labels or ()) for f in data.schema.factors)
+    decay = round(float(np.clip(Recipe.decay * (5000 / size) ** 0.5, 0.03, Recipe.decay)), 3)
+    if masks.named(scheme) in (masks.flexible, masks.act):
+        steps = FLEXIBLE.steps / np.clip(labels / 250, 1, 3)
+        return replace(FLEXIBLE, steps=round(steps), decay=decay)
+    if stops_itself:
+        return Recipe(steps=round(Recipe.steps * np.clip(size / 20_000, 1, 3)), decay=decay)
+    return Recipe()
 
 
 def _has_memory(model: Model, held_out: Trajectories) -> bool:

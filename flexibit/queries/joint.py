@@ -124,23 +124,22 @@ def propose(
 
     def pay(rows: np.ndarray, t: int) -> None:
         """A reward is judged from what happened, with the asked return out of sight."""
-        if (
-            keeps_account
-            and t >= 0
-            and len(rows := rows[asks[rows] & np.isnan(known.rewards[rows, t])])
-        ):
+        rows = rows[asks[rows] & np.isnan(known.rewards[rows, t])]
+        if keeps_account and t >= 0 and len(rows):
             seen = script.window(rows, min(t + 1, known.steps - 1), context, keep=context)
-            evidence, now = (
-                replace(Snippets.of(seen.tokens), timestep=seen.timestep),
-                t - seen.timestep,
-            )
+            evidence = replace(Snippets.of(seen.tokens), timestep=seen.timestep)
+            now = t - seen.timestep
             fill(predictor, evidence, now, [[REWARD]], rng)
             known.rewards[rows, t] = evidence.rewards[np.arange(len(rows)), now]
 
     for t, group in slots(predictor, order, np.asarray(wanted.valid.all(0)), context, rng):
         rows = np.flatnonzero(~known.stops[:, :t].any(1))
-        if schema.final_state and group[0] >= len(schema.states) and t + 1 == schema.longest:
-            rows = rows[wanted.valid[rows, t, group[0]] | (t + 1 < wanted.steps)]
+        if (
+            schema.final_state
+            and group[0] >= len(schema.states)
+            and t + 1 == schema.longest == wanted.steps
+        ):
+            continue  # the longest episodes stop on a state too
         if len(rows) and order == "at once" and group != [END]:
             log_q[rows] += _at_once(predictor, known, rows, t, group, wanted, rng)
         elif len(rows):
