@@ -25,7 +25,12 @@ def product_rate(precision: torch.dtype) -> float:
     a = torch.rand(2048, 2048).to(precision)
     image = a.view(16, 8, 16, 2048).permute(0, 3, 1, 2)
     ways = lambda: a @ a, lambda: F.conv2d(image, a[:, :, None, None])
-    return 2 * 2048**3 / min(min(timeit.repeat(way, number=1, repeat=6)) for way in ways) / 1e9
+    return (
+        2
+        * 2048**3
+        / min(min(timeit.repeat(way, timer=time.process_time, number=1, repeat=6)) for way in ways)
+        / 1e9
+    )
 
 
 def measure() -> pd.DataFrame:
@@ -40,7 +45,14 @@ def measure() -> pd.DataFrame:
     steps = descend(model, data, [Lesson("random", 10)], fb.Recipe(), seed=0)
     with FlopCounterMode(display=False) as counter:
         next(steps)
-    seconds = min(timeit.repeat(lambda: list(islice(steps, 20)), number=1, repeat=10)) / 20
+    seconds = (
+        min(
+            timeit.repeat(
+                lambda: list(islice(steps, 20)), timer=time.process_time, number=1, repeat=10
+            )
+        )
+        / 20
+    )
     rate, peak = (
         counter.get_total_flops() / seconds / 1e9,
         product_rate(torch.bfloat16 if fast else torch.float32),

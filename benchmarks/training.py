@@ -58,8 +58,8 @@ def measure() -> pd.DataFrame:
     figures = {
         "baseline: seconds to 0.30": their_seconds,
         "baseline: steps to 0.30": their_steps,
-        "default: seconds to 0.30": our_seconds,
-        "default: steps to 0.30": our_steps,
+        "ours: seconds to 0.30": our_seconds,
+        "ours: steps to 0.30": our_steps,
         "speed-up": their_seconds / our_seconds,
     }
     return pd.DataFrame(figures.items(), columns=["measure", "value"])

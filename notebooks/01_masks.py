@@ -60,7 +60,7 @@ source(masks.bc)
 
 # %% [markdown]
 # `g.t` is the timestep, `g.action` marks the action factors, and `g.pick` draws a number for each
-# snippet. They broadcast, so those two lines mask a whole batch. The other tasks are as short.
+# snippet. They broadcast, so those few lines mask a whole batch. The other tasks are as short.
 
 # %%
 figure = paper.figure1(seed)

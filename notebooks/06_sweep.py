@@ -158,12 +158,12 @@ say(
       Task by task they win {(h3.low > 0).sum()} and lose {(h3.high < 0).sum()}: nearly all of the
       gain is on waypoints and goals, and on cloning `all` is the better.
     - **H4 holds.** Fine-tuning helps, and by a little.
-    - **"4 of 8" does not hold in this table.** Against the specialists, `random` is
-      {evidence["4 of 8"].iloc[0]}. But some of those losses are slim: the same command on another
+    - **"4 of 8" does not hold in this table.** The count for `random` against the specialists is
+    {evidence["4 of 8"].iloc[0]}. But some of those losses are slim: the same command on another
       processor has left this claim undecided.
     - **H2 is undecided.** It asks only that a mixture beat *some* specialists with no fine-tuning.
       Each mixture clearly wins one task, and needs a second that the intervals leave open.
-    - **H1 and "6 of 8" are undecided.** Fine-tuned `random` is {evidence["6 of 8"].iloc[0]}. It
+    - **H1 and "6 of 8" are undecided.** For fine-tuned `random` it is {evidence["6 of 8"].iloc[0]}. It
       wins `past` and `future`, where a specialist soon memorises its data. Elsewhere any difference
       is too small to matter, and a tie is not the win that the paper claims.
     """,

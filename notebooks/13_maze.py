@@ -149,20 +149,25 @@ pd.concat({"this book": ours, "published": published}, axis=1).rename_axis(
 
 # %% tags=["remove-input"]
 backbones = means.mean(axis=1).iloc[-5:]
-lead = backbones["Bidirectional transformer"] - backbones.iloc[1:].max()
+others = means.drop("Our default").mean(axis=1)
 say(
     f"""
     These are mean returns, with 95% intervals over the seeds. The teacher gets
     {teacher.mean():.2f}. The published figures are means of five seeds, from larger models that
     trained far longer and were chosen by their return, on an older MuJoCo.
 
+    **On a laptop's budget, the paper's masks fall far short of the published returns.** The best
+    of those rows averages {others.max():.2f}, where our default averages
+    {means.loc["Our default"].mean():.2f}. That is not an even race: the default trains about three
+    times as long, and each of its steps holds three times as many actions to predict.
+
     **Bidirectional attention earns nothing here.** Averaged over both tasks it gets
-    {backbones.iloc[0]:.2f}, and the other backbones get from {backbones.iloc[1:].min():.2f} to
+    {backbones.iloc[0]:.2f}, and the other four backbones get from {backbones.iloc[1:].min():.2f} to
     {backbones.iloc[1:].max():.2f}. That is no surprise: to choose the next action, there is nothing
-    later to attend to. Nor do we find the published gaps, in which the MLP and Decision Transformer
-    lie far behind. With the same inputs and care, they keep up.
+    later to attend to.
     """,
-    holds=lead < margins.iloc[-5:].mean(axis=None) and backbones.min() > 0.85 * backbones.max(),
+    holds=backbones.iloc[0] <= backbones.iloc[1:].max()
+    and others.max() < 0.8 * MAZE.max(axis=None),
 )
 
 # %% [markdown]

@@ -78,3 +78,10 @@ def test_a_few_counts_still_condition_on_all_that_is_shown(world, data):
         for query in fb.queries_from(data, [0, 9])
     ]
     assert np.mean(near) > 0.8  # ignoring the start gives about 0.4
+
+
+def test_a_walk_into_a_state_that_was_never_left_is_not_kept():
+    data = fb.Trajectories.from_arrays({"s": [[0, 1, 2, 3], [4, 0, 1, 2], [2, 3, 5, 6]]})
+    assert {
+        (a, b) for walk in splice(data, 300)["s"] for a, b in zip(walk, walk[1:], strict=False)
+    } <= {(0, 1), (1, 2), (2, 3), (4, 0), (3, 5), (5, 6)}

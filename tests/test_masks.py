@@ -113,3 +113,21 @@ def test_a_reward_is_shown_only_with_the_return_and_the_state_that_it_led_to(dat
 
 def test_a_mixture_of_one_is_that_one():
     assert masks.mixture("bc") is masks.bc
+
+
+def test_a_short_episodes_past_is_inferred_from_a_real_step():
+    steps = [np.arange(n) for n in (3, 6)]
+    _, mask = drawn("past", fb.Trajectories.from_arrays({"s": steps}, {"a": steps}), 6, 200)
+    assert mask.shown.any((1, 2)).all()
+
+
+def test_to_show_what_lies_past_an_end_is_to_show_the_end():
+    data = fb.Trajectories.from_arrays({"s": [np.arange(3), np.arange(6)]}, terminated=True)
+    data = data.conform(data.observed_schema())
+    batch, mask = drawn(lambda g: fb.Mask(g.t == 4, g.t == 0), data, 6, 50)
+    assert (batch.show(mask).stops[:, 2] == (batch.lengths == 3)).all()
+
+
+def test_between_hides_one_stretch_of_at_least_a_step(data):
+    hidden = drawn("between", data)[1].target[:, :, 0]
+    assert (np.diff(hidden, prepend=False, append=False).sum(1) == 2).all()

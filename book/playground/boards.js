@@ -7,7 +7,7 @@ function make(tag, parent, properties = {}) {
 
 function percent(p) {
   if (!(p > 5e-5)) return "";
-  return p < 0.005 ? "<1" : p > 0.995 && p < 1 ? ">99" : String(Math.round(100 * p));
+  return p < 0.005 ? "<1" : p > 0.995 && p < 1 - 1e-9 ? ">99" : String(Math.round(100 * p));
 }
 
 // A group of buttons is one stop for the Tab key; the arrow keys move about inside it.

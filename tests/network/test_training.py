@@ -192,3 +192,14 @@ def test_by_default_a_small_table_of_noise_is_not_memorised():
 
     model = fb.train(noise(0), "future", progress=False)
     assert fb.evaluate(model, noise(1), "future").item() < np.log(4) + 0.1
+
+
+def test_where_some_episodes_end_the_cut_of_another_is_no_target():
+    data = fb.Trajectories.from_arrays({"s": [np.zeros(2), np.zeros(4)]})
+    model = fb.train(data, recipe=TINY, progress=False)
+    batch = data.conform(model.schema).snippets(4)
+    mask = fb.masks.draw(
+        lambda g: fb.Mask(False, True), model.schema, batch, np.random.default_rng(0)
+    )
+    ends = learning.targets_of(model, batch, mask)[-1]
+    np.testing.assert_equal(ends, [[0, 1, np.nan, np.nan], [0, 0, 0, np.nan]])
