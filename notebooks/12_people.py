@@ -73,8 +73,8 @@ show(
 )
 
 # %% [markdown]
-# A story need not be the true one: people hesitate, and there are several ways round. To score the
-# model we ask for probabilities, on 400 stretches of ten steps from each test pair.
+# A story need not be the true one: people hesitate, and there are several ways round. Nor is it sure
+# to be possible, since nothing but the model enforces the rules. To score the model we ask for probabilities, on 400 stretches of ten steps from each test pair.
 #
 # | Question | Shown | Asked |
 # | --- | --- | --- |
@@ -127,11 +127,16 @@ table("right", asked)
 # %% tags=["remove-input"]
 less = 1 - nats[order[:2]].div(nats[order[2:]].min(axis=1), axis=0)
 between = less.loc[0, "in between"]
+by_pair = asked.query("blank == 0 and question == 'in between'").pivot(
+    index="pair", columns="predictor", values="nats"
+)
+wins = (by_pair["FlexiBiT"] < by_pair[order[2:]].min(axis=1)).sum()
 quote(kitchen_gain=f"{between['FlexiBiT']:.0%}")
 say(
     f"""
     **In between, the network wins.** It has {between["FlexiBiT"]:.0%} less log-loss than the best
-    rival, or {between["FlexiBiT, fine-tuned"]:.0%} after fine-tuning. On what comes next it has
+    rival, or {between["FlexiBiT, fine-tuned"]:.0%} after fine-tuning. The intervals overlap
+    because pairs differ, but it is ahead on {wins} of the 8. On what comes next it has
     {less.loc[(0, "next"), "FlexiBiT"]:.0%} less.
 
     **On the partner, the default model loses** to the chain over whole states. Its training masks
@@ -245,13 +250,11 @@ tasks they clearly win {(gain.low > 0).sum()}, and clearly lose {(gain.high < 0)
 #
 # ## Exercises
 #
-# **1.** Player 1 holds nothing at the start of a game, and soup 40 steps later. When did they most
-# probably pick up the dish?
+# **1.** The story above was one draw. Ask for each cell's best guess instead. Which gets more of the
+# hidden cells right?
 
-# %% tags=["hide-cell", "nbval-ignore-output"]
-query = fb.Query(holding_1={0: "nothing", 40: "soup"})
-holding = fb.marginals(model, query, seed=seed)["holding_1"]
-dish = holding[:, model.schema.factors[2].labels.index("dish")]
-print(
-    f"the chance of a dish in hand first passes half of its peak at step {(dish > dish.max() / 2).argmax()}"
-)
+# %% tags=["hide-cell"]
+guesses = {"one draw": story, "best guess": fb.impute(model, gappy).to_frame()}
+for name, filled in guesses.items():
+    right = (filled == steps).loc[hidden, kitchen.STATES].to_numpy().mean()
+    print(f"{name}: {right:.0%}")
