@@ -22,7 +22,8 @@ notebooks: $(READY)  ## rewrite the committed outputs; ONLY="04 05" picks chapte
 	$(BIN)/python -m scripts.execute_notebooks $(ONLY)
 
 lab: $(READY)  ## open the chapters in JupyterLab, for this machine only
-	$(BIN)/jupyter lab --ip=127.0.0.1 --ServerApp.root_dir=. --LabApp.default_url=/lab/tree/notebooks $(LAB)
+	$(BIN)/jupyter lab --ip=127.0.0.1 --KernelManager.transport_encryption=auto \
+		--LabApp.default_url=/lab/tree/notebooks $(LAB)
 
 run: $(READY)  ## run one chapter with other parameters: ONLY=03 SET="steps=1500 seed=1"
 	$(BIN)/python -m scripts.execute_notebooks $(ONLY) --set $(SET)

@@ -21,7 +21,7 @@
 
 # %% tags=["parameters"]
 seed = 0
-imagined = 4
+imagined = 2
 
 # %%
 import pandas as pd
@@ -52,14 +52,14 @@ from flexibit.experiments.published import MAZE
 
 # %%
 model = fb.load("maze")
-there = {"x": 2.5, "y": -2.5}
+there = {"x": 0.5, "y": 1.5}
 query = fb.Query(
-    x={0: -2.5, 170: there["x"]},
-    y={0: 2.5, 170: there["y"]},
+    x={0: -2.5, 200: there["x"]},
+    y={0: 2.5, 200: there["y"]},
     goal_x={0: there["x"]},
     goal_y={0: there["y"]},
 )
-dreams = fb.sample(model, query, n=imagined, steps=171, particles=2, seed=seed).to_frame()
+dreams = fb.sample(model, query, n=imagined, particles=2, seed=seed).to_frame()
 
 # %% tags=["hide-input"]
 paths = results.read("maze-paths")
@@ -68,7 +68,8 @@ panels = {
     for title, table in {
         "The teacher": paths[paths.who == "teacher"],
         "The clone": paths[paths.who == "clone"],
-        "Imagined between two pins": dreams,
+        "Imagined, every step": dreams,
+        "Imagined, every tenth": paths[paths.who == "imagined"],
     }.items()
 }
 figure = plots.maze(panels)
@@ -79,12 +80,15 @@ show(
     "maze",
     live=True,
     caption="""The first six test episodes, played by the teacher and by the greedy clone, and some imagined paths. A square is a start, and a star a goal.""",
-    alt="Three mazes with coloured paths. The clone's follow much the same corridors as the teacher's. The imagined ones wander from the top left corner.",
+    alt="Four mazes with coloured paths. The clone's follow the same corridors as the teacher's. Those imagined at every step are scribbles that cross walls, and those imagined at every tenth step are much smoother.",
 )
 
 # %% [markdown]
-# An imagined path is some 1,000 draws in a row, each built on the last, and no wall stops it. Trust it
-# less than a rollout, in which the world corrects every step.
+# The clone follows the teacher's corridors. But **the default model imagines this world badly**. The
+# ball moves about 0.04 a step, and the model places it less precisely than that, so its errors swamp
+# the motion: the paths drift through walls, and jump to the last pin. A model trained on every tenth
+# state, whose moves are larger than its errors, does far better. That is the last panel, from the stage
+# `maze-paths`.
 #
 # ## What the default does
 #
@@ -194,11 +198,23 @@ found[["default", "teacher", "MLP", "counted"]].map(
 maze = found.loc["Maze2D", "share of the teacher's return"]
 quote(maze_default=f"{maze['default']:.0%}", maze_mlp=f"{maze['MLP']:.0%}")
 
+# %% tags=["remove-input"]
+say(
+    f"""
+**In the maze the plain MLP wins**, with {maze["MLP"]:.0%} of the teacher's return against
+{maze["default"]:.0%}. It spends all its training on the one job, where the default spreads its
+own over every kind of query. In the other worlds the two are close.
+""",
+    holds=maze["MLP"] > maze["default"] + 0.02,
+)
+
 # %% [markdown]
 # ## Summary
 #
 # - With every default, one model clones, reaches far goals and aims at returns in worlds unlike DoorKey.
-# - What matters for acting is the inputs, the outputs and the masks, and not the backbone.
+#   An MLP that is trained for just one of those jobs does it as well, and in the maze better.
+# - What matters most for acting is a short history and fine inputs, and not bidirectional attention.
+# - It imagines finely sampled motion badly.
 # - The bidirectional model's advantage is that the same weights answer the other questions too.
 #
 # ## Exercises

@@ -19,6 +19,7 @@ from ..network.encoding import Encoding
 from ..network.learning import Recipe
 from ..network.model import Model
 from ..network.training import train
+from ..queries.joint import sample
 from ..queries.query import Query
 from ..queries.rollouts import rollout
 from ..worlds.maze import NAMES, Maze, teacher
@@ -116,6 +117,23 @@ class Paths(Job):
         return rows, None
 
 
+@dataclass(frozen=True, kw_only=True)
+class Dreams(Job):
+    """Paths between two pins, imagined by a model of every tenth state."""
+
+    recipe: Recipe = replace(RECIPE, steps=1500)
+
+    def run(self, parent: Model | None, device: str = "cpu") -> tuple[Rows, None]:
+        steps = recorded(EPISODES, 0).to_frame().query("t % 10 == 0")
+        data = Trajectories.from_frame(
+            steps, episode="episode", time="t", states=NAMES, continuous=NAMES
+        )
+        model = train(data, context=21, recipe=self.recipe, device=device, progress=False)
+        query = Query(x={0: -2.5, -1: 0.5}, y={0: 2.5, -1: 1.5}, goal_x={0: 0.5}, goal_y={0: 1.5})
+        rows: Any = sample(model, query, n=4).to_frame().assign(who="imagined").to_dict("records")
+        return rows, None
+
+
 def default(seed: int) -> MazeTrial:
     return MazeTrial(seed=seed, keep=True)
 
@@ -160,3 +178,4 @@ def ingredients(read: Read) -> Batch:
 
 def paths(read: Read) -> Batch:
     yield {}, Paths(parent=default(0))
+    yield {}, Dreams()

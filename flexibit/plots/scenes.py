@@ -70,7 +70,7 @@ def maze(panels: Mapping[str, Sequence[pd.DataFrame]]) -> Figure:
     Returns:
         The figure. A path runs from a square, and a star marks its goal.
     """
-    figure, axes = canvas(1, len(panels), min(WIDTH / len(panels), 3) + 0.4, sharey=True)
+    figure, axes = canvas(1, len(panels), min(WIDTH / len(panels), 3) + 0.6, sharey=True)
     for ax, (title, episodes) in zip(axes.flat, panels.items(), strict=True):
         ax.imshow(WALLS, cmap="Greys", vmax=2.2, extent=(-4, 4, -4, 4), interpolation="none")
         for i, steps in enumerate(episodes):
