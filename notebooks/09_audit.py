@@ -133,17 +133,24 @@ show(
     figure,
     "audit-kl",
     caption="""Distance from the exact posterior, in nats, by how much the query shows.""",
-    alt="Two panels of three curves on a log scale. Each rises and falls. The plain model is mostly highest, the counted one lowest on the left, and the best one lowest on the right.",
+    alt="Two panels of three curves on a log scale. Each rises and falls. The plain model is highest and the counted one mostly lowest, and the best one meets it on the right.",
+)
+
+
+# %% tags=["remove-input"]
+say(
+    """
+The networks are good at the two ends. With nothing shown they recite the prior, and with nearly
+everything shown a neighbour gives the answer away. They are worst in between, where clues must be
+chained over several steps, and a return makes that harder. The counted model chains perfectly, so
+it wins there. When much is shown, the best network keeps up with it, since a long query is likely
+to hold a step that was never counted.
+""",
+    holds=panels["Return hidden"].loc[3:10].mean().idxmin() == "counted",
 )
 
 
 # %% [markdown]
-# The networks are good at the two ends. With nothing shown they recite the prior, and with nearly
-# everything shown a neighbour gives the answer away. They are worst in between, where clues must be
-# chained over several steps, and a return makes that harder. The counted model chains perfectly, so
-# it wins when little is shown. It loses when much is, since a long query is likely to hold a step
-# that it never counted.
-#
 # ### Calibration
 #
 # When a model says 70%, does it happen 70% of the time? We take every probability near 70% that it
@@ -176,11 +183,19 @@ show(
     alt="Three curves that stay near a dashed line at zero for low probabilities, and dip a few points below it for high ones.",
 )
 
+# %% tags=["remove-input"]
+say(
+    """
+From 0.6 to 0.8, all three are a few points too sure, since they inherit the accidents of one small
+sample. Above that the plain model turns too *unsure*. The best model has the deepest dip. It trusts
+its data more, which pays on the whole, but calibration alone would have chosen the wrong model.
+""",
+    holds=(gaps.iloc[6:9, :3] < 0).all(axis=None)
+    and gaps.plain.iloc[9] > 0
+    and gaps.min().idxmin() == "best",
+)
+
 # %% [markdown]
-# All three are a few points too sure of what they think likely, since they inherit the accidents
-# of one small sample. The best model is the *worst* calibrated. It trusts its data more, which pays
-# on the whole, but calibration alone would have chosen the wrong model.
-#
 # ### The worst answers
 #
 # Averages hide disasters. For each contestant, this is the query on which it misplaced the agent
@@ -302,7 +317,7 @@ samples show how much of that is only the noise of a finite sample.
 )
 
 # %%
-narrow = fb.Query(agent={0: (2, 4), 9: (4, 4)}, key={0: (1, 3), 9: (4, 4)})
+narrow = fb.Query(agent={0: (2, 4), 9: (4, 3)}, key={0: (1, 3), 9: (4, 3)})
 log_evidence = exact.posterior(narrow.evidence(world.schema, 10))[1]
 
 
@@ -326,10 +341,10 @@ pd.Series(distances).round(2).to_frame("total variation").T
 # %% tags=["remove-input"]
 say(
     """
-Choosing among proposals does not move the samples away from the truth. The rest of the gap is what
-the network has mislearned of the teacher, and only the world's own tables can correct that.
+Choosing among proposals moves the samples towards the truth, and the world's own tables close the
+rest of the gap.
 """,
-    holds=distances["best"] < distances["best, one proposal"] + 0.03
+    holds=distances["best"] < distances["best, one proposal"]
     and distances["best, corrected by the tables"] < distances["best"],
 )
 
@@ -380,10 +395,14 @@ show(
     alt="Three falling curves on log axes. The two networks level off while the counted model keeps falling.",
 )
 
-# %% [markdown]
-# With very little data the spliced network wins, because it generalises to steps that were never
-# recorded. With more, the networks level off, held back by their 1,500 steps and not by the data.
-# Counting just goes on improving.
+# %% tags=["remove-input"]
+say(
+    """
+Counting is ahead at every size, though only just at 50 trajectories. With more data the networks
+level off, held back by their 1,500 steps, and counting goes on improving.
+""",
+    holds=(curves.idxmin(axis=1) == "counted").all(),
+)
 
 # %%
 changes = results.read("ablations").groupby("change", sort=False).excess.mean()
@@ -400,16 +419,16 @@ show(
 # %% tags=["remove-input"]
 say(f"""
 Splicing is what matters: without it, this recipe overfits badly. Training for longer is the other
-large gain, from the first bar to the shipped model's {excess.loc["best"].mean():.3f}. Depth and annealing
-help a little, and the lighter weight decay makes no difference in so short a run.
+large gain, from the first bar to the shipped model's {excess.loc["best"].mean():.3f}. Depth helps a
+little, and smoothing makes no difference in so short a run.
 """)
 
 # %% [markdown]
 # The extra masks do not help this measure at all, and plain random masks score better. They are
-# there for what it does not test, which is states in part and whole trajectories.
+# there for what it does not test, which is states in part, rewards and whole trajectories.
 #
 # As for the paper's rate from $U(0, 1)$: BERT's fixed 15% is indeed far worse, but a fixed 50% is
-# almost as good.
+# only a little worse.
 #
 # ### Does it have to be a transformer?
 #
@@ -422,11 +441,14 @@ by_backbone.round({"excess": 3, "seconds": 0})
 
 # %% tags=["remove-input"]
 say(
-    f"""
-No. The lowest excess is that of `{by_backbone.excess.idxmin()}`. What matters is seeing both ways:
-the causal transformer cannot, and so cannot answer for the past or steer to a goal.
+    """
+No: on a world this small, a bidirectional GRU is better, and with one layer it is faster too. The
+causal transformer cannot see ahead, so it cannot infer the past or steer to a goal. The MLP can, but
+it has to learn each rule anew at every timestep, and 500 trajectories are too few for that.
 """,
-    holds=by_backbone.excess.idxmax() == "causal",
+    holds=by_backbone.excess["gru, 1 layer"]
+    < by_backbone.excess["transformer"]
+    < by_backbone.excess[["causal", "mlp"]].min(),
 )
 
 # %% [markdown]
@@ -470,8 +492,8 @@ say(f"""
   with more data. If your states can be listed and are Markov, count.
 - A network is weak at long deductions, its answers do not form one distribution, and it cannot
   tell that a query is impossible.
-- It earns its place when history matters, or when states are too many to count, as in *Real
-  people* and *A maze, and the rivals*.
+- It earns its place when history matters, or when states are too many to count, as with
+  *Real people*.
 """)
 
 # %% [markdown]

@@ -111,7 +111,7 @@ stages[["machine", "python", "torch", "numpy"]].drop_duplicates().set_index("mac
 results.read("scale", results.BENCHMARKS).set_index("steps").round(1)
 
 # %% [markdown]
-# Memory grows in step with the data, and loading time a little more, since it sorts. Training
+# Memory and imputing grow in step with the data, and loading a little more, since it sorts. Training
 # stores no snippets but cuts each batch as it goes, so an update takes no longer.
 #
 # Last, it times the *Playground* in Chromium, from a click until the page is

@@ -79,7 +79,7 @@ def test_the_readmes_figures_are_those_of_the_stored_results():
         f"within {sweep[sweep.regime == 'random'].excess.mean():.2f} nats",
         f"reaches {results.read('best').excess.mean():.3f}",
         f"Markov model {counted.excess.mean():.3f}",
-        f"{1 - nats['FlexiBiT'] / nats.drop('FlexiBiT').min():.0%} less log-loss",
+        f"{1 - nats['FlexiBiT'] / nats.filter(like='chain').min():.0%} less log-loss",
         f"{maze['default']:.0%} of the teacher's return",
         f"MLP gets {maze['MLP']:.0%}",
     ]
