@@ -189,7 +189,7 @@ class Onlookers(Job):
         data = replace(data, tokens=np.where(unrecorded, np.nan, data.tokens))
         model = train(data, device=device, progress=False)
         tasks = {"next action": "bc", "in between": in_between}
-        return [{"task": k, "loss": v} for k, v in evaluate(model, test, tasks).items()], None  # type: ignore[arg-type]
+        return [{"task": k, "loss": v} for k, v in evaluate(model, test, tasks).items()], None
 
 
 def states_alone(read: Read) -> Batch:
