@@ -18,10 +18,12 @@ FAILURES = ROOT / "_build" / "failed-figures"
 
 
 def differences(figure, name, live=False, failures=None):
-    data, found = json.loads((BASELINES / f"{name}.json").read_text()), plotted.picture_of(figure)
+    # The layout settles a little with each draw, so these go in the order of the baselines' making.
+    values, found = plotted.data_of(figure), plotted.picture_of(figure)
+    data = json.loads((BASELINES / f"{name}.json").read_text())
     with Image.open(BASELINES / f"{name}.png") as picture:
         problems = (
-            plotted.data_differences(plotted.data_of(figure), data, live),
+            plotted.data_differences(values, data, live),
             plotted.picture_differences(found, picture, live),
         )
         if any(problems) and failures:
