@@ -96,7 +96,7 @@ def test_a_changed_layout_fails_by_image():
         lambda ax: ax.set_xticklabels([each.get_text() for each in ax.get_xticklabels()][::-1]),
         lambda ax: ax.set_xscale("symlog"),
         lambda ax: ax.set_xlim(0, 7.5),
-        lambda ax: ax.legend(ax.collections, ["stray"]),
+        lambda ax: ax.legend([ax.patch], ["stray"]),
     ],
 )
 def test_other_ticks_scales_limits_or_legends_fail_and_leave_pictures(spoil, tmp_path):
