@@ -53,8 +53,9 @@ def impute(
         _guess(predictor, read, gaps, rng)
     if data.schema.rewards and reward_factor(predictor):
         unpaid = np.isnan(read.rewards) & ~(schema.final_state & (read.ends > 0))
+        before, after = _anchors(read)
         for rows in _chunks(predictor, np.flatnonzero(unpaid)):
-            evidence, now = _around(predictor, read, rows, *_anchors(read))
+            evidence, now = _around(predictor, read, rows, before, after)
             fill(predictor, evidence, now, [[REWARD]], rng if draw else None)
             read.rewards[rows] = evidence.rewards[np.arange(len(rows)), now]
 
