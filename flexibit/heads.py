@@ -18,6 +18,8 @@ from .data.schema import Factor
 from .predictor import TINY, divergence, draw_index
 
 MIN_DEVIATION = 0.02  # of a standardised value; without a floor, sure targets swamp the loss
+MIN_STRIDES = 0.1  # the same, in units of the usual change, where that is finer
+ATOM = 1e-3  # the deviation that stands for an exact value
 Scale = tuple[float, float]
 """A mean and a standard deviation."""
 
@@ -28,10 +30,10 @@ class Labels:
 
     width: int
 
-    def loss(self, outputs: Tensor, tokens: Tensor) -> Tensor:
+    def loss(self, outputs: Tensor, tokens: Tensor, anchors: Tensor) -> Tensor:
         return -outputs.log_softmax(-1).gather(-1, tokens.long()[..., None])[..., 0]
 
-    def belief(self, outputs: Tensor, scale: Scale) -> np.ndarray:
+    def belief(self, outputs: Tensor, anchors: Tensor, scale: Scale) -> np.ndarray:
         return outputs.softmax(-1).numpy()
 
     def log_prob(self, belief: np.ndarray, tokens: np.ndarray) -> np.ndarray:
@@ -57,12 +59,22 @@ class Labels:
 
 @dataclass(frozen=True)
 class Numbers:
-    """A continuous factor: a mixture of K normals.
+    """A continuous factor: a mixture of normals.
 
-    It has K pairs of a mean and a deviation, and then the weights of all but the first.
+    A belief has a mean and a deviation for each, and then the weights of all but the first.
+
+    Attributes:
+        components: the normals that the network places.
+        atoms: how many values recur exactly, as a clipped action's limits do. Each has a
+            narrow normal that stays put, since one that had to be held there would shake the rest.
     """
 
-    width: int
+    components: int = 1
+    atoms: int = 0
+
+    @property
+    def width(self) -> int:
+        return 3 * self.components - 1 + self.atoms
 
     def _parts(self, belief: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Means, deviations and weights, each ``[..., K]``."""
@@ -70,20 +82,31 @@ class Numbers:
         weights = np.concatenate([1 - rest.sum(-1, keepdims=True), rest], -1)
         return pairs[..., 0::2], pairs[..., 1::2], np.maximum(weights, TINY)
 
-    def _read(self, outputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Means, deviations and log weights, in standardised units."""
-        pairs, logits = outputs.tensor_split([2 * (self.width + 1) // 3], -1)
-        means = pairs[..., 0::2]
+    def _read(self, outputs: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Means, deviations and log weights, in standardised units.
+
+        ``anchors`` holds a first guess, as a mean and a deviation, and then the atoms. Every other
+        component is measured from that guess. The rest are left free for jumps.
+        """
+        pairs, logits = outputs.tensor_split([2 * self.components], -1)
+        near = torch.arange(self.components, device=outputs.device) % 2 == 0
+        centre, unit = anchors[..., :1] * near, anchors[..., 1:2].where(near, 1)
         # Components that started out alike would stay alike, so each is shifted its own way.
-        spread = torch.linspace(-1, 1, means.shape[-1], device=means.device)
-        deviations = MIN_DEVIATION + F.softplus(pairs[..., 1::2] - (len(spread) > 1) * 1.0)
-        return means + spread - spread.mean(), deviations, F.pad(logits, (1, 0)).log_softmax(-1)
+        shift = torch.linspace(-1, 1, self.components, device=outputs.device)
+        means = centre + unit * (pairs[..., 0::2] + shift - shift.mean())
+        deviations = unit * F.softplus(pairs[..., 1::2] - (self.components > 1) * 1.0)
+        deviations = deviations + (unit * MIN_STRIDES).clamp(max=MIN_DEVIATION)
+        return (
+            torch.cat([means, anchors[..., 2 : 2 + self.atoms]], -1),
+            F.pad(deviations, (0, self.atoms), value=ATOM),
+            F.pad(logits, (1, 0)).log_softmax(-1),
+        )
 
-    def loss(self, outputs: Tensor, tokens: Tensor) -> Tensor:
-        return -log_density(tokens, *self._read(outputs))
+    def loss(self, outputs: Tensor, tokens: Tensor, anchors: Tensor) -> Tensor:
+        return -log_density(tokens, *self._read(outputs, anchors))
 
-    def belief(self, outputs: Tensor, scale: Scale) -> np.ndarray:
-        means, deviations, log_weights = self._read(outputs)
+    def belief(self, outputs: Tensor, anchors: Tensor, scale: Scale) -> np.ndarray:
+        means, deviations, log_weights = self._read(outputs, anchors)
         pairs = torch.stack([scale[0] + scale[1] * means, scale[1] * deviations], -1).flatten(-2)
         return torch.cat([pairs, log_weights[..., 1:].exp()], -1).numpy()
 
@@ -147,6 +170,6 @@ def log_density(x: Tensor, means: Tensor, deviations: Tensor, log_weights: Tenso
 Head = Labels | Numbers
 
 
-def head_of(factor: Factor, components: int = 1) -> Head:
-    """Reading a belief needs no ``components``, since its size tells."""
-    return Numbers(3 * components - 1) if factor.labels is None else Labels(len(factor.labels))
+def head_of(factor: Factor, components: int = 1, atoms: int = 0) -> Head:
+    """Reading a belief needs only the factor, since the belief's size tells the rest."""
+    return Numbers(components, atoms) if factor.labels is None else Labels(len(factor.labels))

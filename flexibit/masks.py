@@ -214,9 +214,15 @@ def act(g: Grid) -> Mask:
     states, actions = len(g.schema.states), len(g.schema.actions)
     i = np.where(g.start == 0, g.pick(0, g.k), g.k)
     chosen = np.arange(g.shape[2]) < states + g.pick(0, actions - 1)
-    has_goal, has_return = g.chance(0.45), g.chance(0.45)
+    has_goal, has_return, forgets = g.chance(0.45), g.chance(0.45), np.zeros(len(i), bool)
+    if any(factor.labels is None for factor in g.schema.states):
+        # A number's last change gives the last action away, so the way itself is slow to be
+        # learned. Plain cloning gets more turns, and at times has only the present to go on.
+        plain, forgets = has_goal & has_return & g.chance(0.7), g.chance(0.3)
+        has_goal, has_return = has_goal & ~plain, has_return & ~plain
     blind = (has_goal | has_return) & g.chance(0.5)
     hidden = blind[:, None, None] & (g.rng.random((g.shape[0], 1, g.shape[2])) < 0.5)
+    hidden = hidden | forgets[:, None, None] & (g.t < i)
     shown = g.state & (g.t <= i) & ~hidden | g.action & chosen & (g.t == i)
     goal = g.part_of_state() & has_goal[:, None]
     mask = Mask(shown, ~chosen & (g.t == i), has_return, goal, accounts=True)

@@ -11,6 +11,7 @@ from scipy import stats
 import flexibit as fb
 from benchmarks.worlds import Lock, Ring, grid_expert, ring_teacher
 from flexibit.book import DATA
+from flexibit.worlds.maze import Maze, clear_of_walls, teacher
 
 
 def trained(data, steps):
@@ -49,13 +50,18 @@ def test_stock_minigrid_is_solved_and_starts_with_empty_hands():
 
 def test_the_shipped_maze_model_nears_its_teacher():
     pytest.importorskip("gymnasium_robotics")
-    from flexibit.worlds.maze import Maze, teacher
-
     taught = fb.Trajectories.from_env(env := Maze(), teacher(env), 20, seed=9)
     assert (
         fb.rollout(fb.load("maze"), Maze, n=20, seed=9).returns.mean()
-        > 0.75 * taught.returns.mean()
+        > 0.85 * taught.returns.mean()
     )
+
+
+def test_the_shipped_maze_model_imagines_paths_along_the_corridors():
+    start = fb.Query(x={0: -2.5}, y={0: 2.5}, goal_x={0: -0.5}, goal_y={0: 0.5})
+    dreams = fb.sample(fb.load("maze"), start, n=20, steps=120)
+    assert clear_of_walls(dreams).mean() >= 0.5
+    assert np.median(np.linalg.norm(dreams.tokens[dreams.last_rows, :2] - [-0.5, 0.5], axis=1)) < 1
 
 
 @pytest.fixture(scope="module")
@@ -96,4 +102,15 @@ def test_it_acts_on_a_glance_unless_the_teacher_remembers_more(delay):
     )
     known, held_out = data.split()
     model = fb.train(known, validation=held_out, steps=200, progress=False)
-    assert ("glance" in model.skills) == (delay == 0)
+    assert ("glance" in model.skills) == ("reflex" in model.skills) == (delay == 0)
+
+
+@pytest.mark.parametrize("shown", [["at", "speed"], ["at"]])
+def test_it_steers_by_the_present_alone_only_if_the_state_hides_nothing(shown):
+    push = np.random.default_rng(0).normal(size=(30, 40))
+    speed = np.cumsum(push, 1) - push
+    state = {"at": np.cumsum(speed, 1), "speed": speed}
+    data = fb.Trajectories.from_arrays(
+        {name: state[name] for name in shown}, {"push": push}, continuous=[*shown, "push"]
+    )
+    assert ("markov" in trained(data, 1).skills) == ("speed" in shown)

@@ -32,7 +32,7 @@ def test_excess_is_the_expected_difference_of_losses(model, exact, data):
 
 
 def test_the_divergence_of_normals_is_the_closed_form():
-    found = Numbers(2).kl(np.array([[1.0, 2.0]]), np.array([[3.0, 0.5]]))
+    found = Numbers().kl(np.array([[1.0, 2.0]]), np.array([[3.0, 0.5]]))
     assert found.item() == pytest.approx(np.log(0.5 / 2) + (4 + 4) / (2 * 0.25) - 0.5)
 
 

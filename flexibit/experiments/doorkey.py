@@ -46,7 +46,9 @@ class DoorKeyTrial(Trial):
         return world.sample(self.trajectories, seed=self.seed), validation
 
     def exams(self) -> Test:
-        return _test(self.world(), self.released, self.test, self.test_seed)
+        """A fine-tuned model is only ever judged on its own task, so it sits no other."""
+        drawn = _test(self.world(), self.released, self.test, self.test_seed)
+        return {self.scheme: drawn[self.scheme]} if self.parent else drawn
 
     def masks(self) -> str | Scheme:
         """Schemes go by name, so that a job is plain data."""

@@ -20,15 +20,17 @@ from ..network.learning import Recipe
 from ..network.model import Model
 from ..network.training import train
 from ..queries.joint import sample
-from ..queries.query import Query
+from ..queries.query import Query, queries_from
 from ..queries.rollouts import rollout
-from ..worlds.maze import NAMES, Maze, teacher
+from ..worlds.maze import NAMES, Maze, clear_of_walls, teacher
 from .runner import Batch, Job, Rows
 from .tuning import Read
 
 SEEDS, EPISODES, STARTS, TEST_SEED = 3, 900, 200, 5000
 # One schedule for every row, ending where it ends: no checkpoint is ever chosen.
 RECIPE = Recipe(steps=2000, rate=0.012, decay=0.05, anneal=True)
+LONGER = replace(RECIPE, steps=6000)
+INGREDIENT_SEEDS = 1
 TASKS = {"bc": "cloning", "reward": "reward"}
 
 
@@ -65,21 +67,29 @@ def _mazes() -> SyncVectorEnv:
 
 @dataclass(frozen=True, kw_only=True)
 class MazeTrial(Job):
-    """Train on the teacher's episodes, and roll out from starts that the teacher also plays."""
+    """Train on the teacher's episodes, and roll out from starts that the teacher also plays.
+
+    Attributes:
+        without: a part of the encoding to leave out: ``"waves"``, ``"drifts"`` or ``"atoms"``.
+        imagines: also sample paths from those starts, and count those that keep out of the walls.
+    """
 
     scheme: str = "flexible"
     recipe: Recipe | None = None
     context: int | None = None
-    waves: bool = True
+    without: str = ""
+    imagines: bool = False
     tasks: tuple[str, ...] = ("bc", "reward")
     seed: int = 0
     keep: bool = False
 
     def run(self, parent: Model | None, device: str = "cpu") -> tuple[Rows, Model | None]:
         data, test = recorded(EPISODES, self.seed), recorded(STARTS, TEST_SEED + self.seed)
-        if not self.waves:
-            encoding = Plain(**vars(Encoding.fit(data, 10)))
-            parent = Model(data.observed_schema(), encoding, 10, Shape(), self.seed)
+        if self.without:
+            parts, shape = vars(Encoding.fit(data, 10)), (self.recipe or RECIPE).shape
+            is_plain = self.without == "waves"
+            encoding = Plain(**parts) if is_plain else Encoding(**parts | {self.without: {}})
+            parent = Model(data.observed_schema(), encoding, 10, shape, self.seed)
         began, scheme = time.thread_time(), SCHEMES.get(self.scheme, self.scheme)
         options: dict[str, Any] = {
             "recipe": self.recipe,
@@ -88,6 +98,9 @@ class MazeTrial(Job):
         }
         model = train(data, scheme, init=parent, device=device, progress=False, **options)
         facts = {"teacher": test.returns.mean(), "training_s": time.thread_time() - began}
+        if self.imagines:
+            dreams = sample(model, queries_from(test.select(range(50)), [0]), seed=self.seed)
+            facts["clear of walls"] = clear_of_walls(dreams).mean()
         # Reward conditioning asks for a tenth more than the most similar training episode got.
         starts = [each.tokens[each.offsets][:, each.schema.is_state] for each in (test, data)]
         nearest = np.linalg.norm(starts[0][:, None] - starts[1], axis=-1).argmin(1)
@@ -117,23 +130,6 @@ class Paths(Job):
         return rows, None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Dreams(Job):
-    """Paths between two pins, imagined by a model of every tenth state."""
-
-    recipe: Recipe = replace(RECIPE, steps=1500)
-
-    def run(self, parent: Model | None, device: str = "cpu") -> tuple[Rows, None]:
-        steps = recorded(EPISODES, 0).to_frame().query("t % 10 == 0")
-        data = Trajectories.from_frame(
-            steps, episode="episode", time="t", states=NAMES, continuous=NAMES
-        )
-        model = train(data, context=21, recipe=self.recipe, device=device, progress=False)
-        query = Query(x={0: -2.5, -1: 0.5}, y={0: 2.5, -1: 1.5}, goal_x={0: 0.5}, goal_y={0: 1.5})
-        rows: Any = sample(model, query, n=4).to_frame().assign(who="imagined").to_dict("records")
-        return rows, None
-
-
 def default(seed: int) -> MazeTrial:
     return MazeTrial(seed=seed, keep=True)
 
@@ -159,23 +155,24 @@ def table(read: Read) -> Batch:
             {"model": "Our default", "seed": seed} | ({} if seed else {"ship": "maze"}),
             default(seed),
         )
+        rows.insert(0, ("Our default, longer", MazeTrial(recipe=LONGER, seed=seed)))
         yield from (({"model": name, "seed": seed}, job) for name, job in rows)
 
 
 def ingredients(read: Read) -> Batch:
     """One change at a time, on the table's schedule."""
-    full = MazeTrial(recipe=RECIPE, tasks=("bc",))
-    changed = {
-        "all ingredients": full,
-        "one normal, not a mixture": replace(
-            full, recipe=replace(RECIPE, shape=Shape(components=1))
-        ),
-        "no sines and cosines": replace(full, waves=False),
-        "acting on ten steps, not two": replace(full, scheme="one lesson"),
-    }
-    yield from (({"change": name}, job) for name, job in changed.items())
+    for seed in range(INGREDIENT_SEEDS):
+        full = MazeTrial(recipe=RECIPE, tasks=("bc",), imagines=True, seed=seed)
+        one_normal = replace(RECIPE, shape=Shape(components=1))
+        changed = {
+            "all ingredients": full,
+            "acting on ten steps, not two": replace(full, scheme="one lesson"),
+            "no sines and cosines": replace(full, without="waves"),
+            "no first guess": replace(full, without="drifts"),
+            "one normal, not a mixture": replace(full, recipe=one_normal, without="atoms"),
+        }
+        yield from (({"change": name, "seed": seed}, job) for name, job in changed.items())
 
 
 def paths(read: Read) -> Batch:
     yield {}, Paths(parent=default(0))
-    yield {}, Dreams()

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from ..data.schema import preview, whole
 from ..network.storage import SHIPPED
 from . import audit, kitchen, maze, planning, results, runner, tuning
-from .runner import Batch
+from .runner import Batch, Job, Result
 
 STAGES: dict[str, Callable[..., Batch]] = {
     "tuning": tuning.tuning,
@@ -35,7 +36,7 @@ STAGES: dict[str, Callable[..., Batch]] = {
 }
 
 
-def draws_of(jobs: Iterable[runner.Job]) -> str:
+def draws_of(jobs: Iterable[Job]) -> str:
     return runner.digest(sorted({job.fingerprint for job in jobs}))
 
 
@@ -63,45 +64,54 @@ def reproduce(
 
     out.mkdir(parents=True, exist_ok=True)
     failed = []
+    where: dict[str, Any] = {"workers": workers, "scheduler": scheduler, "device": device}
     for name in stages or STAGES:
-        options = (
-            {"seeds": whole("seeds", seeds)}
-            if seeds is not None and name.startswith("sweep")
-            else {}
-        )
-        batch = list(STAGES[name](read, **options))
-        jobs = {job.key: job for _, job in batch}
-        try:
-            done = runner.run_all(
-                [*jobs.values()],
-                runs,
-                workers=workers,
-                scheduler=scheduler,
-                device=device,
-                label=name,
+        stage, command = partial(STAGES[name], read), f"flexibit reproduce {name}"
+        if seeds is not None and name.startswith("sweep"):
+            stage, command = (
+                partial(stage, seeds=whole("seeds", seeds)),
+                f"{command} --seeds {seeds}",
             )
-        except RuntimeError as error:
-            failed.append(f"{name}: {error}")
-            continue
-        for labels, job in batch:
-            if "ship" in labels and (model := done[job.key].model()):
-                model.save(out / f"{labels['ship']}.safetensors")
-        makers = pd.DataFrame([done[key].made_by for key in jobs], columns=[*runner.this_machine()])
-        results.write(
-            name,
-            pd.DataFrame(runner.table_of(batch, done)),
-            out,
-            command=f"flexibit reproduce {name}"
-            + f" --seeds {seeds}" * bool(options)
-            + f" --device {device}" * (device != "cpu"),
-            recipe_version=runner.RECIPE_VERSION,
-            draws=draws_of(jobs.values()),
-            runs=len(jobs),
-            cpu_minutes=round(sum(done[key].seconds for key in jobs) / 60, 1),
-            **{
-                str(fact): "; ".join(sorted(set(each.fillna("not recorded"))))
-                for fact, each in makers.items()
-            },
-        )
+        command += f" --device {device}" * (device != "cpu")
+        done: dict[str, Result] = {}
+        # A search reads its own table, and may then ask for more runs.
+        while (jobs := {job.key: job for _, job in stage()}).keys() != done.keys():
+            batch = list(stage())
+            try:
+                found = runner.run_all([*jobs.values()], runs, label=name, **where)
+            except RuntimeError as error:
+                failed.append(f"{name}: {error}")
+                break
+            done = {key: found[key] for key in jobs}
+            _store(name, batch, done, out, command)
     if failed:
         raise RuntimeError("\n".join(failed))
+
+
+def _store(
+    name: str,
+    batch: Sequence[tuple[dict[str, Any], Job]],
+    done: dict[str, Result],
+    out: Path,
+    command: str,
+) -> None:
+    for labels, job in batch:
+        if "ship" in labels and (model := done[job.key].model()):
+            model.save(out / f"{labels['ship']}.safetensors")
+    makers = pd.DataFrame(
+        [each.made_by for each in done.values()], columns=[*runner.this_machine()]
+    )
+    results.write(
+        name,
+        pd.DataFrame(runner.table_of(batch, done)),
+        out,
+        command=command,
+        recipe_version=runner.RECIPE_VERSION,
+        draws=draws_of(job for _, job in batch),
+        runs=len(done),
+        cpu_minutes=round(sum(each.seconds for each in done.values()) / 60, 1),
+        **{
+            str(fact): "; ".join(sorted(set(each.astype(object).fillna("not recorded"))))
+            for fact, each in makers.items()
+        },
+    )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -14,14 +14,16 @@ from ..network.learning import Recipe
 from ..network.training import FINE_TUNING
 from .doorkey import DoorKeyTrial
 from .figure6 import regimes
-from .runner import Batch, Job
+from .runner import Batch
 
 Read = Callable[[str], pd.DataFrame]
 
-SEEDS = {500: 6, 50: 3, 1000: 3}
-RATES = {500: (0.005, 0.015, 0.045, 0.135), 50: (0.0017, 0.005, 0.015, 0.045)}
-FINE_RATES = (0.001, 0.004, 0.016, 0.064)
-TUNING_SEEDS = (100,)  # no run of the sweep has these, and tuning never sees the test set
+SEEDS = {500: 18, 50: 3, 1000: 3}
+# The ladders of rates, and on each the rung where the search starts.
+RATES = (0.00006, 0.0002, 0.0006, 0.0017, 0.005, 0.015, 0.045, 0.135, 0.4)
+FINE_RATES = (0.000015, 0.00006, 0.00025, 0.001, 0.004, 0.016, 0.064, 0.25, 1.0)
+FIRST_RATE = {500: Recipe.rate, 50: 0.005}
+TUNING_SEEDS = (100, 101)  # no run of the sweep has these, and tuning never sees the test set
 TUNED_ON = {50: 50, 500: 500, 1000: 500}
 MIXTURES = ("all", "random")
 
@@ -33,35 +35,61 @@ def best_rates(tuning: pd.DataFrame, size: int) -> pd.Series:
     return means.sort_values(["validation", "rate"]).groupby(["regime", "trained_on"]).rate.first()
 
 
+def grid(ladder: Sequence[float], first: float, tried: pd.DataFrame) -> Sequence[float]:
+    """The rates to try: three, and then one more for as long as an end of the grid is its best."""
+    losses = tried.groupby("rate").validation.mean()[
+        tried.groupby("rate").size() >= len(TUNING_SEEDS)
+    ]
+    low, high = ladder.index(first) - 1, ladder.index(first) + 1
+    while set(rates := ladder[low : high + 1]) <= set(losses.index):
+        found = losses[list(rates)].to_numpy()
+        if found[0] < found[1:].min() and low > 0:
+            low -= 1
+        elif found[-1] < found[:-1].min() and high < len(ladder) - 1:
+            high += 1
+        else:
+            break
+    return rates
+
+
 def _trial(scheme: str, size: int, rate: float, seed: int) -> DoorKeyTrial:
     options: dict[str, Any] = {"trajectories": size, "seed": seed, "keep": scheme in MIXTURES}
     return DoorKeyTrial(scheme=scheme, recipe=Recipe(rate=rate), test=0, **options)
 
 
-def _labelled(regime: str, trial: DoorKeyTrial) -> tuple[dict[str, Any], Job]:
-    trained_on = trial.scheme if trial.scheme in TASKS else "mixture"
-    labels = {"trajectories": trial.trajectories, "regime": regime, "trained_on": trained_on}
-    return labels | {"seed": trial.seed, "rate": trial.recipe.rate}, trial
+def _search(
+    regime: str, trials: list[DoorKeyTrial], ladder: Sequence[float], table: pd.DataFrame
+) -> Batch:
+    """The trials, one for each seed, at every rate that the table so far calls for."""
+    first = trials[0]
+    trained_on = first.scheme if first.scheme in TASKS else "mixture"
+    labels = {"trajectories": first.trajectories, "regime": regime, "trained_on": trained_on}
+    tried = table[(table[list(labels)] == list(labels.values())).all(axis=1)]
+    for trial, rate in product(trials, grid(ladder, first.recipe.rate, tried)):
+        job = replace(trial, recipe=replace(trial.recipe, rate=rate))
+        yield labels | {"seed": trial.seed, "rate": rate}, job
 
 
 def tuning(read: Read) -> Batch:
-    """Every scheme tries the same learning rates."""
-    for size, scheme, seed in product(RATES, SCHEMES, TUNING_SEEDS):
-        for rate in RATES[size]:
-            yield _labelled(
-                "specialist" if scheme in TASKS else scheme, _trial(scheme, size, rate, seed)
-            )
+    """Every scheme searches the same ladder of learning rates."""
+    table = read("tuning")
+    for (size, rate), scheme in product(FIRST_RATE.items(), SCHEMES):
+        trials = [_trial(scheme, size, rate, seed) for seed in TUNING_SEEDS]
+        yield from _search("specialist" if scheme in TASKS else scheme, trials, RATES, table)
 
 
 def fine_tuning(read: Read) -> Batch:
-    """Every fine-tuning tries the same learning rates, from the best-tuned parent."""
-    for size, mixture, seed in product(RATES, MIXTURES, TUNING_SEEDS):
+    """So does every fine-tuning, from the best-tuned parent."""
+    table = read("fine-tuning")
+    for size, mixture in product(FIRST_RATE, MIXTURES):
         best = float(best_rates(read("tuning"), size)[mixture, "mixture"])
-        parent = _trial(mixture, size, best, seed)
-        for task, rate in product(TASKS, FINE_RATES):
-            recipe = replace(FINE_TUNING, rate=rate)
-            child = replace(parent, parent=parent, scheme=task, recipe=recipe, keep=False)
-            yield _labelled(f"{mixture}+finetune", child)
+        parents = [_trial(mixture, size, best, seed) for seed in TUNING_SEEDS]
+        for task in TASKS:
+            trials = [
+                replace(each, parent=each, scheme=task, recipe=FINE_TUNING, keep=False)
+                for each in parents
+            ]
+            yield from _search(f"{mixture}+finetune", trials, FINE_RATES, table)
 
 
 def heatmap(read: Read, size: int, released: bool = False, seeds: int | None = None) -> Batch:

@@ -79,14 +79,18 @@ class Attention(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         B, T, width = x.shape
-        q, k, v = self.qkv(x).view(B, T, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
-        gathered = attend(q, k, v, self.bias(T))  # [B, heads, T, width / heads]
-        return self.out(gathered.transpose(1, 2).reshape(B, T, width))
+        x = x.transpose(0, 1).contiguous()  # with time first, splitting the heads needs no copy
+        q, k, v = (
+            F.linear(x, weight).view(T, B * self.heads, -1).transpose(0, 1)
+            for weight in self.qkv.weight.chunk(3)
+        )  # each [B * heads, T, width / heads]
+        gathered = attend(q, k, v, self.bias(T).repeat(B, 1, 1))
+        return self.out(gathered.transpose(0, 1).reshape(T, B, width)).transpose(0, 1)
 
 
 def attend(q: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
     """softmax(q k / √d + bias) v."""
-    return (q @ k.mT * q.shape[-1] ** -0.5 + bias).softmax(-1) @ v
+    return torch.baddbmm(bias, q, k.mT, alpha=q.shape[-1] ** -0.5).softmax(-1) @ v
 
 
 class Recurrence(nn.Module):
@@ -135,6 +139,7 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor, wanted: Tensor | None = None) -> Tensor:
         """``[B, T, width]`` to the same, or to the ``wanted`` ones of its B * T rows."""
-        x = x + self.mix(norm(x))
-        x = x if wanted is None else x.flatten(0, 1).index_select(0, wanted)
-        return x + self.down(self.up(norm(x)).relu())
+        rows = (x + self.mix(norm(x))).flatten(0, 1)
+        rows = rows if wanted is None else rows.index_select(0, wanted)
+        rows = rows + self.down(self.up(norm(rows)).relu_())
+        return rows.view(x.shape) if wanted is None else rows

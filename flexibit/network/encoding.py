@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,11 +10,13 @@ from ..data.episodes import Episodes
 from ..data.schema import Factor, Schema
 from ..data.snippets import CUT, LAST, TERMINATED, Snippets
 from ..heads import Scale
+from .anchors import Drift, anchors, drift_of
 
 WAVES = np.array([1.5, 3, 6, 12], np.float32)  # radians for each standard deviation
 LEVELS = np.linspace(-1.5, 1.5, 5)  # standard deviations
 SPANS = np.array([0.5, 2, 8, 32, 128])  # timesteps
 SOON = np.arange(1, 7)  # to arrive on the dot, the last few steps must be told apart
+MAX_ATOMS = 3
 MAX_REWARDS = 32  # with more distinct values than this, a reward is a continuous number
 
 
@@ -29,6 +31,8 @@ class Encoding:
         last_start: the latest timestep at which a training snippet starts.
         reward: the scale of one step's reward.
         rewards: the values that it takes, if they are few.
+        drifts: how each continuous factor moves, if its last value is a guide to its next.
+        atoms: for each continuous factor, the standardised values that it often takes exactly.
     """
 
     values: dict[str, Scale]
@@ -37,14 +41,20 @@ class Encoding:
     last_start: int
     reward: Scale = (0.0, 1.0)
     rewards: tuple[float, ...] | None = None
+    drifts: dict[str, Drift] = field(default_factory=dict)
+    atoms: dict[str, tuple[float, ...]] = field(default_factory=dict)
 
     @staticmethod
     def fit(data: Episodes, context: int) -> Encoding:
-        first, values, changes = data.windows(context), {}, {}
+        first, values, changes, drifts, atoms = data.windows(context), {}, {}, {}, {}
         for factor, tokens in zip(data.schema.factors, data.tokens.T, strict=True):
             if factor.kind == "continuous":
                 values[factor.name] = _scale(tokens)
-                changes[factor.name] = _scale(np.diff(tokens)[data.timesteps[1:] > 0])[1]
+                atoms[factor.name] = _atoms(tokens, values[factor.name])
+                change = np.where(data.timesteps > 0, np.diff(tokens, prepend=np.nan), np.nan)
+                changes[factor.name] = _scale(change)[1]
+                if drift := drift_of(change / values[factor.name][1]):
+                    drifts[factor.name] = drift
         paid = np.unique(data.rewards[~np.isnan(data.rewards)])
         return Encoding(
             values,
@@ -53,6 +63,8 @@ class Encoding:
             int(data.timesteps[first].max()),
             _scale(data.rewards),
             tuple(paid.tolist()) if 0 < len(paid) <= MAX_REWARDS else None,
+            drifts,
+            atoms,
         )
 
     def features(self, schema: Schema, evidence: Snippets) -> np.ndarray:
@@ -94,6 +106,8 @@ class Encoding:
                 away = (goal[..., i] - tokens[..., i]) / self.values[factor.name][1]
                 columns.append(np.tanh(np.nan_to_num(away)[..., None] * WAVES[::2]))
         columns.append(evidence.has_goal[:, None, None] & (timed == [False, True]))
+        for name, drift in self.drifts.items():  # last of all, where the heads look for them
+            columns.append(anchors(self._standard(name, tokens[..., schema.index(name)]), drift))
         full = [np.broadcast_to(each, (*tokens.shape[:2], each.shape[-1])) for each in columns]
         return np.concatenate(full, axis=-1, dtype=np.float32)
 
@@ -137,6 +151,15 @@ def _scale(values: np.ndarray) -> Scale:
     # Values that differ only by the rounding of a sum are one value.
     varies = values.std() > 1e-12 * abs(values).max()
     return float(values.mean()), float(values.std() if varies else max(abs(values.mean()), 1))
+
+
+def _atoms(tokens: np.ndarray, scale: Scale) -> tuple[float, ...]:
+    """A value counts when it is arrived at, so one long stay does not make it common."""
+    arrivals = tokens[(np.diff(tokens, prepend=np.inf) != 0) & ~np.isnan(tokens)]
+    values, counts = np.unique(arrivals, return_counts=True)
+    top = np.argsort(-counts, kind="stable")[:MAX_ATOMS]
+    common = values[top[counts[top] >= max(20, 0.03 * len(arrivals))]]
+    return tuple(((common - scale[0]) / scale[1]).tolist())
 
 
 def _flagged(values: np.ndarray) -> np.ndarray:

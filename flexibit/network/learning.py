@@ -138,7 +138,11 @@ def masked_loss(model: Model, features: Tensor, targets: Targets) -> Tensor:
     """For each factor, the mean negative log-likelihood of its targets; then their sum."""
     targets = {c: t.ravel() for c, t in targets.items() if not np.isnan(t).all()}
     rows = np.flatnonzero(~np.isnan([*targets.values()]).all(0)) if targets else np.zeros(1, int)
-    outputs = model(features, torch.from_numpy(rows).to(features.device)).float()
+    wanted = torch.from_numpy(rows).to(features.device)
+    outputs, anchors = (
+        model(features, wanted).float(),
+        model.anchors(features.flatten(0, 1)[wanted]),
+    )
     starts = dict(zip(model.heads, np.cumsum([0, *model.widths]), strict=False))
     alike, total = defaultdict[Head, list[int]](list), 0 * outputs[0, 0]
     for column in targets:
@@ -150,9 +154,8 @@ def masked_loss(model: Model, features: Tensor, targets: Targets) -> Tensor:
         first = row * outputs.shape[-1] + np.array([starts[column] for column in columns])[which]
         places = torch.from_numpy(first[:, None] + np.arange(head.width)).to(outputs.device)
         standard = outputs.new_tensor((tokens[row, which] - mean[which]) / deviation[which])
-        losses = head.loss(
-            outputs.flatten().gather(0, places.flatten()).view(places.shape), standard
-        )
+        picked = outputs.flatten().gather(0, places.flatten()).view(places.shape)
+        losses = head.loss(picked, standard, anchors[row, np.array(columns)[which]])
         total = total + (losses * outputs.new_tensor(1 / np.bincount(which)[which])).sum()
         total = total + np.log(deviation).sum()  # so that a density is in the user's units
     return total
@@ -188,9 +191,12 @@ def has_fast_bfloat16(device: torch.device) -> bool:
 
 
 def descend(
-    model: Model, data: Episodes, lessons: Sequence[Lesson], recipe: Recipe, seed: int
+    model: Model, data: Episodes, lessons: Sequence[Lesson], recipe: Recipe, seed: int, age: int = 0
 ) -> Iterator[float]:
-    """Improve the model in place, one step for each training loss that is asked for."""
+    """Improve the model in place, one step for each training loss that is asked for.
+
+    ``age`` is the number of steps that its weights are already an average over.
+    """
     rngs = [np.random.default_rng([seed, stream]) for stream in (1, 2)]
     sources = [
         (lesson.weight, drills(model, data, lesson, recipe.batch, rngs)) for lesson in lessons
@@ -201,6 +207,8 @@ def descend(
     muon = Muon(matrices, recipe.decay, recipe.momentum)
     adam = torch.optim.Adam(others, betas=(0.9, 0.99), fused=True)
     pairs = list(zip(model.parameters(), live.parameters(), strict=True))
+    # A label is one input, but a number is a dozen, and Adam moves each by the whole rate.
+    caution = 1 / 3 if model.encoding.values else 1
     fast = has_fast_bfloat16(model.position.device)
     for step in range(1, recipe.steps + 1):
         with torch.autocast("cpu", torch.bfloat16, enabled=fast):
@@ -214,9 +222,10 @@ def descend(
         live.zero_grad()
         loss.backward()
         rate = recipe.rate * min(1, step / recipe.warmup)
-        adam.param_groups[0]["lr"] = rate = rate * (1 - recipe.anneal * (step - 1) / recipe.steps)
+        rate *= 1 - recipe.anneal * (step - 1) / recipe.steps
+        adam.param_groups[0]["lr"] = rate * caution
         adam.step()
         muon.step(rate)
         for average, weight in pairs:  # a short memory at first, or the random start would linger
-            average.data.lerp_(weight.data, max(1 / recipe.average, 8 / (step + 8)))
+            average.data.lerp_(weight.data, max(1 / recipe.average, 8 / (age + step + 8)))
         yield loss.item()

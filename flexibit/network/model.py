@@ -17,7 +17,7 @@ from ..heads import Head, Labels, Scale, head_of
 from ..predictor import Beliefs, make_certain
 from . import storage
 from .backbones import Block, Shape, linear, norm
-from .encoding import Encoding, plain_width
+from .encoding import MAX_ATOMS, Encoding, plain_width
 
 
 class Model(nn.Module):
@@ -41,7 +41,7 @@ class Model(nn.Module):
         self.history = pd.DataFrame()
         self.about: dict[str, Any] = {}
         self.heads: dict[int, Head] = {
-            column: head_of(factor, shape.components)
+            column: head_of(factor, shape.components, len(encoding.atoms.get(factor.name, ())))
             for column, factor in enumerate(schema.factors)
         }
         factors = sum(head.width for head in self.heads.values())
@@ -75,6 +75,17 @@ class Model(nn.Module):
     def features(self, evidence: Snippets) -> Tensor:
         features = self.encoding.features(self.schema, evidence)
         return torch.from_numpy(features).to(self.position.device)
+
+    def anchors(self, features: Tensor) -> Tensor:
+        """From ``[..., features]`` to ``[..., heads, 2 + MAX_ATOMS]``, which the heads read."""
+        encoding, table = self.encoding, np.zeros((len(self.heads), 2 + MAX_ATOMS))
+        table[:, 1] = 1
+        for name, atoms in encoding.atoms.items():
+            table[self.schema.index(name), 2 : 2 + len(atoms)] = atoms
+        found = features.new_tensor(table).repeat(*features.shape[:-1], 1, 1)
+        if columns := [self.schema.index(name) for name in encoding.drifts]:
+            found[..., columns, :2] = features[..., -2 * len(columns) :].unflatten(-1, (-1, 2))
+        return found
 
     def scale(self, column: int) -> Scale:
         """What a head's standardised numbers stand for."""
@@ -115,9 +126,10 @@ class Model(nn.Module):
         """
         size = max(2560 // evidence.steps, 1)  # small batches stay in the processor's cache
         parts = [evidence[row : row + size] for row in range(0, len(evidence), size)]
-        outputs = torch.cat([self(self.features(part)) for part in parts]).cpu().double()
+        answers = [(self(each), self.anchors(each)) for each in map(self.features, parts)]
+        outputs, anchors = (torch.cat(each).cpu().double() for each in zip(*answers, strict=True))
         found = {
-            column: head.belief(output, self.scale(column))
+            column: head.belief(output, anchors[:, :, column], self.scale(column))
             for (column, head), output in zip(
                 self.heads.items(), outputs.split(self.widths, -1), strict=True
             )
@@ -186,7 +198,7 @@ def _rebuild(described: dict[str, Any], weights: dict[str, Tensor]) -> Model:
 
     schema, encoding = tuples(described["schema"]), tuples(described["encoding"])
     schema["factors"] = tuple(Factor(**tuples(factor)) for factor in schema["factors"])
-    encoding["values"] = tuples(encoding["values"])
+    encoding |= {name: tuples(encoding.get(name, {})) for name in ("values", "drifts", "atoms")}
     shape = Shape(**described["shape"])
     model = Model(Schema(**schema), Encoding(**encoding), described["context"], shape)
     for name in "embed.weight", "head.weight", "head.bias":  # older files have fewer of these

@@ -15,13 +15,13 @@ from tqdm import tqdm
 
 from .. import markov, masks
 from ..data.schema import whole
-from ..data.snippets import Mask
 from ..data.trajectories import Trajectories
 from ..evaluation import Exam
 from ..masks import Scheme
 from .backbones import Shape
 from .encoding import Encoding
 from .learning import Lesson, Recipe, descend, lessons_of
+from .memory import note_memory
 from .model import Model, checked_device
 
 DEFAULT_CONTEXT = 10
@@ -30,6 +30,8 @@ HELD_OUT = 0.1
 LEAST_WAIT = 400  # steps; on a small held-out set, an early check can look best by luck
 
 FLEXIBLE = Recipe(steps=3000, rate=0.012, patience=5, validation_snippets=1000)
+# Random masks ask for half of all the tokens, so they learn in fewer steps than a task does.
+QUICK = Recipe(steps=500, decay=0.17, momentum=0.92, validation_snippets=500)
 FINE_TUNING = Recipe(steps=500, rate=0.004)
 
 
@@ -88,6 +90,7 @@ def train(
     model = _starting_model(data, init, context, chosen.shape, seed).to(checked_device(device))
     chosen = replace(chosen, steps=chosen.steps if steps is None else steps, shape=model.shape)
     data, lessons = data.conform(model.schema), lessons_of(scheme, model, len(data.tokens))
+    model.skills -= {"reflex", "markov"}
     model.skills |= {"glance" for each in lessons if masks.named(each.scheme) is masks.act}
     about = {"scheme": masks.name_of(scheme), "episodes": len(data), "seed": seed, "splice": splice}
     if splice:
@@ -99,13 +102,11 @@ def train(
         if stops_itself:
             rest, validation = hold_out(data, model.context, seed)
             run.fit(rest, validation, chosen, wait=LEAST_WAIT)
-            best = int(run.best["step"])
-            last = max(best // 5, min(best // 2, 100), 10)
-            run.fit(data, None, replace(chosen, steps=last, anneal=True, rate=chosen.rate / 2))
+            run.fit(data, None, _finishing(chosen, scheme, int(run.best["step"])))
         else:
             run.fit(data, None if validation is None else validation.conform(model.schema), chosen)
-        if validation is not None and len(lessons) > 1 and _has_memory(model, validation):
-            model.skills -= {"glance"}
+        if len(lessons) > 1:
+            note_memory(model, data, validation)
         interrupted = False
     except KeyboardInterrupt:
         if not run.history:
@@ -119,41 +120,27 @@ def train(
 
 
 def _recipe_for(data: Trajectories, scheme: str | Scheme, stops_itself: bool) -> Recipe:
-    """More data need less decay and more steps. Many labels make a step slow, so they get fewer."""
+    """More data need less decay and more steps. Many inputs make a step slow, so they get fewer."""
     size, labels = len(data.tokens), sum(len(f.labels or ()) for f in data.schema.factors)
     decay = round(float(np.clip(Recipe.decay * (5000 / size) ** 0.5, 0.03, Recipe.decay)), 3)
     if masks.named(scheme) in (masks.flexible, masks.act):
-        steps = FLEXIBLE.steps / np.clip(labels / 250, 1, 3)
+        numbers = sum(factor.labels is None for factor in data.schema.factors)
+        steps = FLEXIBLE.steps / min(max(labels / 250, 1) + numbers / 50, 3)
         return replace(FLEXIBLE, steps=round(steps), decay=decay)
-    if stops_itself:
-        return Recipe(steps=round(Recipe.steps * np.clip(size / 20_000, 1, 3)), decay=decay)
-    return Recipe()
+    if not stops_itself:
+        return Recipe()
+    if masks.named(scheme) is masks.random:
+        steps = QUICK.steps * np.clip((size / 5000) ** 0.5, 1, 7)
+        return replace(QUICK, steps=round(steps), decay=min(decay, QUICK.decay))
+    return Recipe(steps=round(Recipe.steps * np.clip(size / 20_000, 1, 3)), decay=decay)
 
 
-def _has_memory(model: Model, held_out: Trajectories) -> bool:
-    """Whether earlier steps tell clearly more of the next choice than a glance back does.
-
-    Real-valued actions always seem to, since each is much like the last, so they are not asked.
-    """
-    if any(factor.labels is None for factor in model.schema.actions):
-        return False
-    data, losses = held_out.conform(model.schema), []
-    rows = np.random.default_rng(0).permutation(len(data.tokens))[:4000]
-    for size in min(masks.GLANCE, model.context), model.context:
-        now = np.minimum(data.timesteps[rows], size - 1)
-        batch = data.snippets(size, rows - now)
-
-        def next_action(g: masks.Grid, i: np.ndarray = now[:, None, None]) -> Mask:
-            return Mask(g.history(i) & (g.state | (g.k >= masks.GLANCE)), g.action & (g.t == i))
-
-        exam = Exam(
-            data.schema,
-            batch,
-            masks.draw(next_action, data.schema, batch, np.random.default_rng(0)),
-        )
-        losses.append(exam.loss(exam.answers(model)))
-    gain = losses[0] - losses[1]
-    return bool(gain.mean() > max(0.01, 3 * gain.std() / len(gain) ** 0.5))
+def _finishing(recipe: Recipe, scheme: str | Scheme, best: int) -> Recipe:
+    """The last stretch, on all of the data, after the best step on most of it."""
+    if masks.named(scheme) is masks.random:  # a falling rate lets it memorise the actions
+        return replace(recipe, steps=max(3 * best // 4, 10))
+    steps = max(best // 5, min(best // 2, 100), 10)
+    return replace(recipe, steps=steps, anneal=True, rate=recipe.rate / 2)
 
 
 class _Trainer:
@@ -204,7 +191,8 @@ class _Trainer:
             try:
                 if not self.history:
                     check(0, losses)
-                steps = descend(model, data, self.lessons, recipe, self.seed + int(before))
+                age = 0 if recipe.anneal else int(before)
+                steps = descend(model, data, self.lessons, recipe, self.seed + int(before), age)
                 for step, loss in enumerate(steps, 1):
                     losses.append(loss)
                     bar.update()

@@ -125,6 +125,9 @@ class Script:
         now = min(t, size - 1)
         found = self._cut(rows, np.full(len(rows), t - now), size, np.full(len(rows), t + 1))
         found.tokens[:, now + 1 :] = found.tokens[:, :now, ~self.predictor.schema.is_state] = np.nan
+        if "markov" in skills_of(self.predictor):
+            # The step before would only tell what it was doing, and compete with what is asked.
+            found.tokens[found.has_goal | ~np.isnan(found.return_to_go), :now] = np.nan
         return found
 
     def _cut(self, rows: np.ndarray, start: np.ndarray, size: int, beyond: np.ndarray) -> Snippets:

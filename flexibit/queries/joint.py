@@ -11,7 +11,7 @@ from ..data.schema import Schema, whole
 from ..data.snippets import END, REWARD, TERMINATED, Snippets
 from ..data.trajectories import Trajectories
 from ..exact import Exact
-from ..predictor import Predictor, draw_index, is_exact, need, reward_factor, tolerances
+from ..predictor import Predictor, draw_index, is_exact, need, reward_factor, skills_of, tolerances
 from ..worlds.tables import Tables, World, tables_of
 from .asking import Script, context_for, prepared, steps_for
 from .filling import fill, unwatched
@@ -114,8 +114,15 @@ def propose(
     if asks.any() and wanted.steps > context and not keeps_account:
         need(predictor, "rewards", "A return must be followed beyond the context")
 
+    reflex = wanted.steps > context and "reflex" in skills_of(predictor)
+
     def settle(rows: np.ndarray, t: int, group: list[int]) -> None:
-        evidence = script.window(rows, t, context, keep=min(2, context - 1))
+        # Where the last step is all that matters to a choice, the lesson in acting knows best.
+        acts = reflex and group[0] >= len(schema.states)
+        if acts and (script.pins[rows, t + 1] >= t + context).all():
+            evidence = script.glance(rows, t)
+        else:
+            evidence = script.window(rows, t, context, keep=min(2, context - 1))
         now = t - evidence.timestep
         drawn = fill(predictor, evidence, now, [group], rng, lambda c, _, seen: record(t, c, seen))
         for column, log_p in drawn.items():

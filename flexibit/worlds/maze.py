@@ -9,6 +9,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from ..data.trajectories import Trajectories
 from .doorkey.layout import MOVES, Cell, distances
 
 # PointMaze's medium map, top row first. A cell is one unit wide, and (0, 0) is the map's centre.
@@ -25,6 +26,12 @@ def centre(cell: Cell) -> np.ndarray:
 
 def cell_at(x: float, y: float) -> Cell:
     return int(4 - y), int(x + 4)
+
+
+def clear_of_walls(episodes: Trajectories) -> np.ndarray:
+    """For each episode, whether it never enters a wall."""
+    blocked = [cell_at(x, y) not in FREE for x, y in episodes.tokens[:, :2]]
+    return np.bincount(episodes.episode_of, blocked) == 0
 
 
 class Maze(gymnasium.Env):

@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -41,8 +42,46 @@ def test_scoring_a_shipped_model_gives_its_rows(stage, name):
 @pytest.mark.parametrize(("size", "seeds"), [(50, 3), (500, tuning.SEEDS[500]), (1000, 3)])
 def test_the_cells_behind_the_verdicts_are_precise(size, seeds):
     table = results.read(f"sweep-{size}")
-    assert len(table) == seeds * 26 * 8
+    assert len(table) == seeds * (10 * 8 + 16)
     assert verdicts.on_task(table).error.max() <= 0.01
+
+
+@pytest.mark.parametrize("stage", ["tuning", "fine-tuning"])
+def test_no_tuned_rate_would_gain_from_a_wider_grid(stage):
+    table = results.read(stage)
+    assert set(table.groupby(["trajectories", "regime", "trained_on", "rate"]).seed.nunique()) == {
+        2
+    }
+    for _, tried in table.groupby(["trajectories", "regime", "trained_on"]):
+        losses = tried.groupby("rate").validation.mean().to_numpy()
+        assert losses[1:-1].min() == losses.min()
+
+
+@pytest.mark.parametrize(
+    ("best", "expected"), [(4, [3, 4, 5]), (2, [1, 2, 3, 4, 5]), (9, [3, 4, 5, 6])]
+)
+def test_a_grid_widens_until_its_best_is_inside(best, expected, tmp_path, monkeypatch):
+    def stage(read):
+        tried = read("best").reindex(columns=["rate", "validation"])
+        for rate in tuning.grid(range(7), 4, tried):
+            yield from (({"rate": rate}, Bowl(off=rate - best, seed=s)) for s in (0, 1))
+
+    def run_here(jobs, *_, **__):
+        return {job.key: runner.Result(job.run(None)[0], 0, None) for job in jobs}
+
+    monkeypatch.setitem(reproduce.STAGES, "best", stage)
+    monkeypatch.setattr(runner, "run_all", run_here)
+    reproduce.reproduce(["best"], tmp_path, tmp_path)
+    assert results.read("best", tmp_path).rate.unique().tolist() == expected
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bowl(runner.Job):
+    off: int
+    seed: int
+
+    def run(self, parent, device="cpu"):
+        return [{"validation": self.off**2}], None
 
 
 @pytest.mark.parametrize(

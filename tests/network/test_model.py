@@ -102,11 +102,11 @@ def test_continuous_factors_come_back_in_the_users_units():
 @pytest.mark.parametrize("weight", [0.3, 0.499, 0.501, 0.8])
 def test_the_best_guess_is_never_between_two_modes(weight):
     belief = np.array([[-1, 0.1, 1, 0.1, weight]])
-    assert Numbers(5).best(belief).item() == pytest.approx(np.sign(weight - 0.5), abs=0.01)
+    assert Numbers().best(belief).item() == pytest.approx(np.sign(weight - 0.5), abs=0.01)
 
 
 def test_a_thin_spike_does_not_capture_the_best_guess():
-    assert abs(Numbers(5).best(np.array([[0, 0.5, 1, 0.001, 0.2]])).item()) < 0.2
+    assert abs(Numbers().best(np.array([[0, 0.5, 1, 0.001, 0.2]])).item()) < 0.2
 
 
 def test_the_scale_of_a_return_ignores_rounding():

@@ -27,6 +27,14 @@ def test_drawn_completions_are_whole_real_episodes(exact, world, data):
     assert not world.tables.replay(fb.impute(exact, gappy))[0].all()
 
 
+def test_an_unknown_reward_is_imputed_from_its_step():
+    press = np.random.default_rng(0).integers(2, size=(200, 4))
+    data = fb.Trajectories.from_arrays({"s": 0 * press}, {"press": press}, 5.0 * press)
+    model = fb.train(data, recipe=replace(TINY, steps=150, batch=64), progress=False)
+    blanked = replace(data, rewards=np.where(data.timesteps == 1, np.nan, data.rewards))
+    assert fb.impute(model, blanked).rewards.tolist() == data.rewards.tolist()
+
+
 def test_a_gap_longer_than_the_context_is_filled_from_both_sides():
     rng = np.random.default_rng(0)
     moods = (rng.random((30, 100)) < 0.02).cumsum(1) % 2
