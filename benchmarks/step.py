@@ -41,6 +41,9 @@ def measure() -> pd.DataFrame:
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
         1 if sys.platform == "darwin" else 1024
     )
+    began = time.process_time()
+    quick = fb.train(data, "random", progress=False)
+    quick_run = time.process_time() - began
     model = fb.Model(data.schema, Encoding.fit(data, 10), 10, fb.Shape())
     steps = descend(model, data, [Lesson("random", 10)], fb.Recipe(), seed=0)
     with FlopCounterMode(display=False) as counter:
@@ -66,5 +69,7 @@ def measure() -> pd.DataFrame:
         "1,500 steps: seconds": whole_run,
         "1,500 steps: mean excess": scorer(world)(finished),
         "1,500 steps: peak gigabytes": memory / 1e9,
+        "with no recipe: seconds": quick_run,
+        "with no recipe: mean excess": scorer(world)(quick),
     }
     return pd.DataFrame(figures.items(), columns=["measure", "value"])

@@ -213,6 +213,8 @@ bench.map(lambda value: f"{value:,.0f}" if value >= 100 else f"{value:.3g}").to_
 # %% tags=["remove-input"]
 say(f"""
 This recipe reaches a mean excess of 0.30 about {bench["speed-up"]:.0f} times sooner, and needs no compiler.
+The last two rows are `fb.train(data, "random")` with no recipe. It holds out a tenth of the data for up
+to 500 steps, in case they are too many, and then takes three quarters as many again on all of it.
 """)
 
 # %% [markdown]

@@ -25,6 +25,7 @@ import pandas as pd
 from flexibit.book import say
 from flexibit.experiments import results
 from flexibit.experiments.reproduce import STAGES
+from flexibit.experiments.tuning import SEEDS
 
 # %% [markdown]
 # ## Commands
@@ -49,7 +50,7 @@ from flexibit.experiments.reproduce import STAGES
 # ## The stored results
 #
 # `make reproduce` runs these stages in order, and `make reproduce ONLY=sweep-500` runs one. Add
-# `SEEDS=18` for a sweep with more seeds, or `DEVICE=cuda` for a GPU. Each
+# `SEEDS=6` for a quicker sweep, or `DEVICE=cuda` for a GPU. Each
 # run takes one core, so divide the minutes by the cores that you have.
 
 # %%
@@ -59,15 +60,16 @@ stages[["runs", "cpu_minutes"]].set_axis(["runs", "processor minutes"], axis=1)
 
 # %% tags=["remove-input"]
 say(f"""
-On two cores, Figure 6 at 500 trajectories takes about {stages.cpu_minutes["sweep-500"] / 2:.0f} minutes, and
-everything about {stages.cpu_minutes.sum() / 2:.0f}. The model `doorkey` is seed 0 of that figure's `random`
+On two cores, Figure 6 at 500 trajectories takes about {stages.cpu_minutes["sweep-500"] / 2:.0f} minutes, or
+{stages.cpu_minutes["sweep-500"] / 2 * 6 / SEEDS[500]:.0f} with six seeds, and everything about {stages.cpu_minutes.sum() / 2:.0f}. The model `doorkey` is seed 0 of that figure's `random`
 row. `doorkey-best` comes from the stage `best`, `listworld` from `list-world`, and `maze` and
 `overcooked` from the stages of those names. The maze's stages need the `maze` extra. They were made
 with:
 """)
 
 # %%
-stages[["machine", "python", "torch", "numpy"]].drop_duplicates().set_index("machine")
+made_with = stages[["machine", "python", "torch", "numpy"]]
+made_with.assign(machine=made_with.machine.str.split("; ")).explode("machine").drop_duplicates().set_index("machine")
 
 # %% [markdown]
 # The processors were virtual AMD EPYCs with two cores, with no GPU. `requirements.txt` pins the other versions.

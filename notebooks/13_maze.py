@@ -21,7 +21,7 @@
 
 # %% tags=["parameters"]
 seed = 0
-imagined = 2
+imagined = 4
 
 # %%
 import pandas as pd
@@ -31,6 +31,7 @@ from flexibit import masks, plots
 from flexibit.book import quote, say, show, source
 from flexibit.experiments import results
 from flexibit.experiments.published import MAZE
+from flexibit.worlds.maze import clear_of_walls
 
 # %% [markdown]
 # ## The world
@@ -59,7 +60,7 @@ query = fb.Query(
     goal_x={0: there["x"]},
     goal_y={0: there["y"]},
 )
-dreams = fb.sample(model, query, n=imagined, particles=2, seed=seed).to_frame()
+dreams = fb.sample(model, query, n=imagined, seed=seed)
 
 # %% tags=["hide-input"]
 paths = results.read("maze-paths")
@@ -68,8 +69,7 @@ panels = {
     for title, table in {
         "The teacher": paths[paths.who == "teacher"],
         "The clone": paths[paths.who == "clone"],
-        "Imagined, every step": dreams,
-        "Imagined, every tenth": paths[paths.who == "imagined"],
+        "Imagined": dreams.to_frame(),
     }.items()
 }
 figure = plots.maze(panels)
@@ -80,16 +80,20 @@ show(
     "maze",
     live=True,
     caption="""The first six test episodes, played by the teacher and by the greedy clone, and some imagined paths. A square is a start, and a star a goal.""",
-    alt="Four mazes with coloured paths. The clone's follow the same corridors as the teacher's. Those imagined at every step are scribbles that cross walls, and those imagined at every tenth step are much smoother.",
+    alt="Three mazes with coloured paths. The clone's follow the same corridors as the teacher's, and the imagined ones wind along the corridors from the top left corner to a star.",
+)
+
+# %% tags=["remove-input"]
+say(
+    """
+The clone follows the teacher's corridors. The imagined paths are drawn one number at a time, pushes
+and positions alike, and they too go the long way round. Nothing but the model stops them at a wall,
+so some may cut a corner; the next figure counts how many.
+""",
+    holds=clear_of_walls(dreams).any(),
 )
 
 # %% [markdown]
-# The clone follows the teacher's corridors. But **the default model imagines this world badly**. The
-# ball moves about 0.04 a step, and the model places it less precisely than that, so its errors swamp
-# the motion: the paths drift through walls, and jump to the last pin. A model trained on every tenth
-# state, whose moves are larger than its errors, does far better. That is the last panel, from the stage
-# `maze-paths`.
-#
 # ## What the default does
 #
 # The paper's masks teach a model to act on ten steps of history. With real-valued states that goes
@@ -100,29 +104,37 @@ show(
 source(masks.act)
 
 # %% [markdown]
-# A goal is shown at any distance, in part or whole, and the return is kept up to date. Each real input
-# comes with its change since the last step, and with sines and cosines at four scales. Each real output
-# is a mixture of five normals, and a greedy choice is the median of its heaviest mode.
+# A goal is shown at any distance, in part or whole, and the return is kept up to date. The rest of the
+# default is about real numbers:
+#
+# - An input comes with its change since the last step, and with **sines and cosines** at four scales.
+# - An output is a **mixture** of five normals, and a greedy choice is the median of its heaviest mode.
+#   A value that recurs exactly, as a push of ±1 does, gets a narrow normal of its own.
+# - The ball moves about a hundredth of the maze's width in a step, which is finer than a small network
+#   can place it. So three of the normals are measured from a **first guess**, which carries on the
+#   nearest shown values and their changes. The network only has to correct it.
 
 # %% tags=["hide-input"]
-changes = results.read("maze-ingredients")
-shares = (changes["return"] / changes.teacher).groupby(changes.change, sort=False).mean()
-figure = plots.bars(
-    shares.to_frame(), "share of the teacher's return", "", sideways=True, height=2.2
-)
+changes = results.read("maze-ingredients").groupby("change", sort=False).mean(numeric_only=True)
+shares, clear = changes["return"] / changes.teacher, changes["clear of walls"]
+panels = {"Cloning": shares.round(2).to_frame("share"), "Imagining": clear.to_frame("share")}
+labels = ["share of the teacher's return", "share of paths clear of the walls"]
+figure = plots.bars(panels, labels, "", sideways=True, height=2.6)
 
 # %% tags=["remove-input"]
 show(
     figure,
     "maze-ingredients",
-    caption="""Cloning with one ingredient changed at a time, on one seed, after 2,000 steps.""",
-    alt="Four horizontal bars, one for each change to the default, of the share of the teacher's return that the clone gets.",
+    caption="""One ingredient changed at a time, on one seed, after 2,000 steps. The paths are 50 samples of
+    200 steps, each from a test start.""",
+    alt="Two panels of five horizontal bars, one for each change to the default: the clone's share of the teacher's return, and the share of imagined paths that keep out of the walls.",
 )
 
 # %% tags=["remove-input"]
 say(f"""
-The change that costs most is "{shares.idxmin()}", from {shares.iloc[0]:.0%} to {shares.min():.0%}. With one seed,
-differences of a few points are noise.
+For cloning, the change that costs most is "{shares.idxmin()}", from {shares.iloc[0]:.0%} to {shares.min():.0%}. With no
+first guess, the share of imagined paths that keep out of the walls goes from {clear.iloc[0]:.0%} to
+{clear["no first guess"]:.0%}. With one seed, differences of five points are noise.
 """)
 
 # %% [markdown]
