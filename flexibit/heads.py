@@ -20,6 +20,7 @@ from .predictor import TINY, divergence, draw_index
 MIN_DEVIATION = 0.02  # of a standardised value; without a floor, sure targets swamp the loss
 MIN_STRIDES = 0.1  # the same, in units of the usual change, where that is finer
 ATOM = 1e-3  # the deviation that stands for an exact value
+SURE = 2e-4  # that of a first guess that has never been wrong; float32 can resolve no finer
 Scale = tuple[float, float]
 """A mean and a standard deviation."""
 
@@ -107,6 +108,12 @@ class Numbers:
 
     def belief(self, outputs: Tensor, anchors: Tensor, scale: Scale) -> np.ndarray:
         means, deviations, log_weights = self._read(outputs, anchors)
+        # Training leaves a jump some small chance, and over a long sample a constant would take it.
+        place = torch.arange(means.shape[-1])
+        jumps = (place % 2 == 1) | (place >= self.components)
+        log_weights = (
+            log_weights - 20.0 * (jumps & (anchors[..., 1:2] < 1.01 * SURE))
+        ).log_softmax(-1)
         pairs = torch.stack([scale[0] + scale[1] * means, scale[1] * deviations], -1).flatten(-2)
         return torch.cat([pairs, log_weights[..., 1:].exp()], -1).numpy()
 

@@ -59,10 +59,10 @@ augmentation.
 
 # %% tags=["remove-input"]
 say(f"""
-Every regime gets the same care. Each tries four learning rates, on a seed that the sweep does not
-use, and keeps the one with the lowest validation loss. That is done at 50 trajectories and at
-500, whose rates also serve for 1,000. Some best rates lie at an end of their range, so tuning
-could go further. Each run stops early on 1,000 validation episodes, under its own masks, and takes
+Every regime gets the same care. Each tries learning rates on two seeds that the sweep does not use,
+and keeps the one with the lowest validation loss. Its grid widens until that rate is inside it, or so
+low that it changes nothing. That is done at 50 trajectories and at 500, whose rates also serve for
+1,000. Each run stops early on 1,000 validation episodes, under its own masks, and takes
 1,500 steps at most, or 500 to fine-tune. All models then sit one test, with the same fresh
 episodes and the same masks. No score behind a verdict has a standard error from that test above
 {max(verdicts.on_task(each).error.max() for each in sweeps.values()):.4f}. Seeds add noise of their

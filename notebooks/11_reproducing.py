@@ -69,7 +69,9 @@ with:
 
 # %%
 made_with = stages[["machine", "python", "torch", "numpy"]]
-made_with.assign(machine=made_with.machine.str.split("; ")).explode("machine").drop_duplicates().set_index("machine")
+made_with.assign(machine=made_with.machine.str.split("; ")).explode(
+    "machine"
+).drop_duplicates().set_index("machine")
 
 # %% [markdown]
 # The processors were virtual AMD EPYCs with two cores, with no GPU. `requirements.txt` pins the other versions.

@@ -24,6 +24,7 @@ seed = 0
 imagined = 4
 
 # %%
+import numpy as np
 import pandas as pd
 
 import flexibit as fb
@@ -31,7 +32,7 @@ from flexibit import masks, plots
 from flexibit.book import quote, say, show, source
 from flexibit.experiments import results
 from flexibit.experiments.published import MAZE
-from flexibit.worlds.maze import clear_of_walls
+from flexibit.worlds.maze import FREE, cell_at
 
 # %% [markdown]
 # ## The world
@@ -90,7 +91,7 @@ The clone follows the teacher's corridors. The imagined paths are drawn one numb
 and positions alike, and they too go the long way round. Nothing but the model stops them at a wall,
 so some may cut a corner; the next figure counts how many.
 """,
-    holds=clear_of_walls(dreams).any(),
+    holds=np.mean([cell_at(x, y) in FREE for x, y in dreams.tokens[:, :2]]) > 0.7,
 )
 
 # %% [markdown]
@@ -165,7 +166,7 @@ pd.concat({"this book": ours, "published": published}, axis=1).rename_axis(
 
 # %% tags=["remove-input"]
 backbones = means.mean(axis=1).iloc[-5:]
-others = means.drop("Our default").mean(axis=1)
+paper_rows = means.mean(axis=1).iloc[1:6]
 say(
     f"""
     These are mean returns, with 95% intervals over the seeds. The teacher gets
@@ -173,17 +174,18 @@ say(
     trained far longer and were chosen by their return, on an older MuJoCo.
 
     **On a laptop's budget, the paper's masks fall far short of the published returns.** The best
-    of those rows averages {others.max():.2f}, where our default averages
-    {means.loc["Our default"].mean():.2f}. That is not an even race: the default trains about three
-    times as long, and each of its steps holds three times as many actions to predict.
+    of those five rows averages {paper_rows.max():.2f}, where our default averages
+    {means.loc["Our default"].mean():.2f}. They see their own last actions, and learn to repeat them long
+    before they learn the way. Nor is it an even race: the default trains about three times as long,
+    and each of its steps holds three times as many actions to predict.
 
     **Bidirectional attention earns nothing here.** Averaged over both tasks it gets
-    {backbones.iloc[0]:.2f}, and the other four backbones get from {backbones.iloc[1:].min():.2f} to
-    {backbones.iloc[1:].max():.2f}. That is no surprise: to choose the next action, there is nothing
-    later to attend to.
+    {backbones.iloc[0]:.2f}, against {backbones["Decision-GPT"]:.2f} for the same network made causal
+    and {backbones["Bidirectional GRU"]:.2f} for the GRU. That is no surprise: to choose the next action,
+    there is nothing later to attend to.
     """,
-    holds=backbones.iloc[0] <= backbones.iloc[1:].max()
-    and others.max() < 0.8 * MAZE.max(axis=None),
+    holds=backbones.iloc[0] < backbones[["Decision-GPT", "Bidirectional GRU"]].min()
+    and paper_rows.max() < 0.8 * MAZE.max(axis=None),
 )
 
 # %% [markdown]
@@ -213,21 +215,20 @@ quote(maze_default=f"{maze['default']:.0%}", maze_mlp=f"{maze['MLP']:.0%}")
 # %% tags=["remove-input"]
 say(
     f"""
-**In the maze the plain MLP wins**, with {maze["MLP"]:.0%} of the teacher's return against
-{maze["default"]:.0%}. It spends all its training on the one job, where the default spreads its
-own over every kind of query. In the other worlds the two are close.
+**The default is level with the MLP.** In the maze it gets {maze["default"]:.0%} of the teacher's return, against
+{maze["MLP"]:.0%}. The MLP trains in a fraction of the time, but it must be trained anew for each job,
+and it answers no other question.
 """,
-    holds=maze["MLP"] > maze["default"] + 0.02,
+    holds=abs(maze["MLP"] - maze["default"]) < 0.03,
 )
 
 # %% [markdown]
 # ## Summary
 #
 # - With every default, one model clones, reaches far goals and aims at returns in worlds unlike DoorKey.
-#   An MLP that is trained for just one of those jobs does it as well, and in the maze better.
+#   An MLP that is trained for just one of those jobs does it as well, and no better.
 # - What matters most for acting is a short history and fine inputs, and not bidirectional attention.
-# - It imagines finely sampled motion badly.
-# - The bidirectional model's advantage is that the same weights answer the other questions too.
+# - The same weights imagine smooth paths along the corridors, though many of them clip a wall.
 #
 # ## Exercises
 #

@@ -29,7 +29,6 @@ from .tuning import Read
 SEEDS, EPISODES, STARTS, TEST_SEED = 3, 900, 200, 5000
 # One schedule for every row, ending where it ends: no checkpoint is ever chosen.
 RECIPE = Recipe(steps=2000, rate=0.012, decay=0.05, anneal=True)
-LONGER = replace(RECIPE, steps=6000)
 INGREDIENT_SEEDS = 1
 TASKS = {"bc": "cloning", "reward": "reward"}
 
@@ -155,7 +154,6 @@ def table(read: Read) -> Batch:
             {"model": "Our default", "seed": seed} | ({} if seed else {"ship": "maze"}),
             default(seed),
         )
-        rows.insert(0, ("Our default, longer", MazeTrial(recipe=LONGER, seed=seed)))
         yield from (({"model": name, "seed": seed}, job) for name, job in rows)
 
 

@@ -42,11 +42,10 @@ def _local(workers: int) -> Iterator[Submit]:
     made, closing = [], threading.Event()
 
     def fresh() -> loky.ProcessPoolExecutor:
-        # Without the padding, glibc hands memory back after each step and faults it in again.
         options = {
             "initializer": _follow,
             "initargs": (os.getpid(),),
-            "env": {"OMP_NUM_THREADS": "1", "MALLOC_TOP_PAD_": str(2**26)},
+            "env": {"OMP_NUM_THREADS": "1"},
         }
         made.append(pool := loky.ProcessPoolExecutor(1, **options))
         return pool

@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..heads import SURE
+
 Drift = tuple[float, float]
 """The root mean square of a step's change, and the share of it that carries on into the next."""
 
-MIN_DEVIATION = 2e-4  # a number that never changes still needs a scale that float32 can resolve
 MAX_CARRIED = 0.999
+JUMP = 6  # a change of so many times the usual size does not carry on
 
 
 def drift_of(changes: np.ndarray) -> Drift | None:
@@ -42,10 +44,11 @@ def anchors(values: np.ndarray, drift: Drift) -> np.ndarray:
         nearest = np.maximum.accumulate(np.where(np.isnan(seen), 0, t), 1)
         at, ahead = (np.arange(len(seen))[:, None], nearest), t - nearest
         value, change = seen[at], np.diff(seen, axis=1, prepend=np.nan)[at]
+        change[abs(change) > JUMP * stride] = np.nan
         guess = value + reach[ahead] * np.where(np.isnan(change), 0, change)
         variance = doubt[ahead] + np.isnan(change) * reach[ahead] ** 2
         weight = ~np.isnan(value) / np.maximum(variance, 1e-9)
         total = total + np.where(np.isnan(value), 0, weight * guess)[:, ::way]
         weights = weights + weight[:, ::way]
     weights = np.maximum(weights, 1e-30)
-    return np.dstack([total / weights, (stride / weights**0.5).clip(MIN_DEVIATION, 1)])
+    return np.dstack([total / weights, (stride / weights**0.5).clip(SURE, 1)])

@@ -92,7 +92,7 @@ def test_continuous_factors_come_back_in_the_users_units():
     hot = rng.integers(2, size=(400, 2))
     kelvin = 5000 + 1000 * hot + rng.normal(0, 100, hot.shape)
     data = fb.Trajectories.from_arrays({"kelvin": kelvin}, {"hot": hot}, continuous="kelvin")
-    recipe = replace(TINY, steps=300, batch=64, anneal=True)
+    recipe = replace(TINY, steps=500, batch=64, rate=0.04, anneal=True)
     model = fb.train(data, "partial", recipe=recipe, progress=False)
     belief = fb.marginals(model, fb.Query(hot={0: 1}, kelvin={1: 5100.0}))["kelvin"]
     assert belief[0] == pytest.approx([6000, 100], abs=50)

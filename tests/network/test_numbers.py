@@ -41,6 +41,11 @@ def test_a_first_guess_lies_between_its_neighbours_and_is_blank_without_any():
     assert found[1].tolist() == [[0, 1]] * 4
 
 
+def test_a_jump_is_not_carried_on():
+    found = anchors(np.array([[0, 0.01, np.nan], [0, 1, np.nan]]), (0.01, 0.9))
+    assert found[:, 2, 0] == pytest.approx([0.019, 1])
+
+
 @pytest.fixture(scope="module")
 def slow():
     """Levels far apart, each of which moves a thousandth of their spread in a step."""
@@ -69,6 +74,13 @@ def test_a_value_that_recurs_exactly_is_drawn_as_often_and_survives_a_save(tmp_p
     fb.train(series(rain), recipe=RECIPE, progress=False).save(tmp_path / "rain")
     drawn = fb.sample(fb.load(tmp_path / "rain"), n=400).tokens
     assert (abs(drawn) < 0.01).mean() == pytest.approx((rain == 0).mean(), abs=0.06)
+
+
+def test_what_never_changes_within_an_episode_does_not_change_in_a_sample():
+    ages = np.random.default_rng(0).normal(50, 10, (100, 1)).repeat(30, 1)
+    model = fb.train(series(ages), recipe=replace(RECIPE, steps=20), progress=False)
+    drawn = fb.sample(model, n=100).tokens.reshape(100, 30)
+    assert np.ptp(drawn, axis=1).max() < 0.3 and drawn[:, 0].std() > 5
 
 
 def test_a_saved_model_keeps_its_first_guesses(slow, tmp_path):
