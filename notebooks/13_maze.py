@@ -88,8 +88,8 @@ show(
 say(
     """
 The clone follows the teacher's corridors. The imagined paths are drawn one number at a time, pushes
-and positions alike, and they too go the long way round. Nothing but the model stops them at a wall,
-so some may cut a corner; the next figure counts how many.
+and positions alike, and they too keep mostly to the corridors. But nothing except the model stops them
+at a wall, and some go through one. The next figure counts how many keep clear.
 """,
     holds=np.mean([cell_at(x, y) in FREE for x, y in dreams.tokens[:, :2]]) > 0.7,
 )
@@ -111,7 +111,7 @@ source(masks.act)
 # - An input comes with its change since the last step, and with **sines and cosines** at four scales.
 # - An output is a **mixture** of five normals, and a greedy choice is the median of its heaviest mode.
 #   A value that recurs exactly, as a push of ±1 does, gets a narrow normal of its own.
-# - The ball moves about a hundredth of the maze's width in a step, which is finer than a small network
+# - The ball moves less than a hundredth of the maze's width in a step, which is finer than a small network
 #   can place it. So three of the normals are measured from a **first guess**, which carries on the
 #   nearest shown values and their changes. The network only has to correct it.
 
@@ -174,7 +174,7 @@ say(
     trained far longer and were chosen by their return, on an older MuJoCo.
 
     **On a laptop's budget, the paper's masks fall far short of the published returns.** The best
-    of those five rows averages {paper_rows.max():.2f}, where our default averages
+    of the five rows that use them averages {paper_rows.max():.2f}, where our default averages
     {means.loc["Our default"].mean():.2f}. They see their own last actions, and learn to repeat them long
     before they learn the way. Nor is it an even race: the default trains about three times as long,
     and each of its steps holds three times as many actions to predict.
@@ -226,9 +226,9 @@ and it answers no other question.
 # ## Summary
 #
 # - With every default, one model clones, reaches far goals and aims at returns in worlds unlike DoorKey.
-#   An MLP that is trained for just one of those jobs does it as well, and no better.
-# - What matters most for acting is a short history and fine inputs, and not bidirectional attention.
-# - The same weights imagine smooth paths along the corridors, though many of them clip a wall.
+#   An MLP that is trained for just one of those jobs does it about as well.
+# - What matters most for acting is a short history and a mixture for the action, and not bidirectional attention.
+# - The same weights imagine smooth paths along the corridors, though many of them enter a wall.
 #
 # ## Exercises
 #

@@ -86,8 +86,9 @@ class MazeTrial(Job):
         data, test = recorded(EPISODES, self.seed), recorded(STARTS, TEST_SEED + self.seed)
         if self.without:
             parts, shape = vars(Encoding.fit(data, 10)), (self.recipe or RECIPE).shape
-            is_plain = self.without == "waves"
-            encoding = Plain(**parts) if is_plain else Encoding(**parts | {self.without: {}})
+            if self.without != "waves":
+                parts[self.without] = {}
+            encoding = (Plain if self.without == "waves" else Encoding)(**parts)
             parent = Model(data.observed_schema(), encoding, 10, shape, self.seed)
         began, scheme = time.thread_time(), SCHEMES.get(self.scheme, self.scheme)
         options: dict[str, Any] = {
