@@ -151,29 +151,35 @@ judged.set_index(["claim", "verdict", "comparison"]).round(2)
 # %% tags=["remove-input"]
 verdict = judged.groupby("claim").verdict.first()
 evidence = judged.set_index(["claim", "comparison"]).evidence
-h3 = gains["random\nvs all"].drop("mean")
+survives = judged.groupby("claim").survives.first()
+h3, tuned = (gains[k].drop("mean") for k in ("random\nvs all", "random+finetune\nvs specialist"))
+tie = tuned.drop(["past", "future"])[["low", "high"]].abs().max(axis=None)
 say(
     f"""
     - **H3 holds.** Averaged over the tasks, random masks beat training on exactly those eight.
-      Task by task they win {(h3.low > 0).sum()} and lose {(h3.high < 0).sum()}: nearly all of the
-      gain is on waypoints and goals, and on cloning `all` is the better.
-    - **H4 holds.** Fine-tuning helps, and by a little.
-    - **"4 of 8" does not hold in this table.** The count for `random` against the specialists is
-    {evidence["4 of 8"].iloc[0]}. But some of those losses are slim: the same command on another
-      processor has left this claim undecided.
-    - **H2 is undecided.** It asks only that a mixture beat *some* specialists with no fine-tuning.
-      Each mixture clearly wins one task, and needs a second that the intervals leave open.
-    - **H1 and "6 of 8" are undecided.** For fine-tuned `random` it is {evidence["6 of 8"].iloc[0]}. It
-      wins `past` and `future`, where a specialist soon memorises its data. Elsewhere any difference
-      is too small to matter, and a tie is not the win that the paper claims.
+      Task by task they win {(h3.low > 0).sum()} and lose {(h3.high < 0).sum()}: most of the gain
+      is on waypoints and goals, and on cloning `all` is the better.
+    - **H4 holds.** Fine-tuning helps, and by a little. For `all` that little is close to the limit
+      of 0.1 nats, and the verdict survives {survives["H4"]:.0%} of resamples.
+    - **"4 of 8" does not hold**, in {survives["4 of 8"]:.0%} of resamples. The count for `random`
+      against the specialists is {evidence["4 of 8"].iloc[0]}.
+    - **H2 is {verdict["H2"]}.** It asks only that each mixture beat two specialists with no
+      fine-tuning. Both win `future`, and for `all` the count is {evidence["H2"].iloc[1]}.
+    - **H1 is {verdict["H1"]}, and "6 of 8" is {verdict["6 of 8"]}.** Fine-tuned `random` clearly wins
+      `past` and `future`, where a specialist soon memorises its data. **On the other six tasks it is
+      level with the specialist, to within {tie:.3f} nats.** More seeds might give some of those
+      differences a sign, but they would still be too small to matter.
     """,
-    holds=verdict.tolist()
-    == ["not supported", "undecided", "undecided", "undecided", "supported", "supported"],
+    holds=verdict[["H3", "H4", "4 of 8"]].tolist() == ["supported", "supported", "not supported"]
+    and "supported" not in verdict[["H1", "H2", "6 of 8"]].tolist()
+    and (tuned.low[["past", "future"]] > 0).all()
+    and tie < 0.04,
 )
 
 # %% [markdown]
-# Our specialists are strong rivals, since each has its own learning rate. And `all` and `random` are often still improving when their steps run out, so
-# these verdicts are about a laptop's budget.
+# Our specialists are strong rivals, since each has its own learning rate. And many models, of every
+# regime, are still improving when their steps run out, so these
+# verdicts are about a laptop's budget.
 #
 # ## With less data, and more
 
@@ -207,13 +213,13 @@ show(
 # %% tags=["remove-input"]
 say(
     """
-With 50 trajectories, random masks are the worst way to learn to choose actions. With 1,000,
+With 50 trajectories, random masks are the worst way to learn to choose actions, and H1 fails. With 1,000,
 fine-tuned `random` pulls ahead and wins five tasks, which is what H1 asks of it. H1 stays
 undecided there only because fine-tuned `all` wins fewer. At both sizes H4 fails on the word
 "slightly": fine-tuning helps by *more* than 0.1 nats, for one mixture or both.
 """,
     holds=panels["Choosing actions"].loc[50].idxmax() == "random"
-    and table[1000]["H1"] == "undecided",
+    and [table[size]["H1"] for size in (50, 1000)] == ["not supported", "undecided"],
 )
 
 # %% [markdown]

@@ -50,7 +50,7 @@ from flexibit.experiments.tuning import SEEDS
 # ## The stored results
 #
 # `make reproduce` runs these stages in order, and `make reproduce ONLY=sweep-500` runs one. Add
-# `SEEDS=6` for a quicker sweep, or `DEVICE=cuda` for a GPU. Each
+# `SEEDS=6` for a quicker sweep of fewer seeds, or `DEVICE=cuda` for a GPU. Each
 # run takes one core, so divide the minutes by the cores that you have.
 
 # %%

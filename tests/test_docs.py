@@ -12,7 +12,7 @@ import yaml
 
 import flexibit as fb
 from flexibit import planning, plots
-from flexibit.experiments import results
+from flexibit.experiments import results, verdicts
 from scripts.build_book import configured
 from scripts.execute_notebooks import ROOT
 
@@ -85,6 +85,14 @@ def test_the_readmes_figures_are_those_of_the_stored_results():
     ]
     readme = " ".join((ROOT / "README.md").read_text().split())
     assert [figure for figure in figures if figure not in readme] == []
+
+
+def test_the_verdicts_that_the_readme_and_the_front_page_state_survive_resampling():
+    stated = (
+        verdicts.verdicts(results.read("sweep-500")).groupby("claim").first().loc[["H3", "4 of 8"]]
+    )
+    assert stated.verdict.tolist() == ["supported", "not supported"]
+    assert stated.survives.min() >= 0.95
 
 
 def test_one_setting_gives_the_address_and_the_launch_buttons():
