@@ -5,7 +5,7 @@ from .data.snippets import Mask
 from .data.trajectories import Trajectories
 from .evaluation import evaluate, excess
 from .exact import Exact
-from .experiments.figure6 import sweep
+from .experiments.own_data import sweep
 from .markov import Counted
 from .network.backbones import Shape
 from .network.learning import Recipe

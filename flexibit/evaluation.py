@@ -14,7 +14,7 @@ from .data.schema import Schema, whole
 from .data.snippets import Mask, Snippets
 from .data.trajectories import Trajectories
 from .heads import head_of
-from .masks import Scheme
+from .masking import Scheme, name_of
 from .predictor import Predictor
 
 CHUNK_CELLS = 4_000_000  # the probabilities that are held at once
@@ -123,7 +123,7 @@ def by_name(tasks: Tasks, schema: Schema) -> dict[str, str | Scheme]:
     if isinstance(tasks, str) or callable(tasks):
         tasks = [tasks]
     listed = list(masks.tasks_for(schema) if tasks is None else tasks)
-    named = {masks.name_of(task): task for task in listed}
+    named = {name_of(task): task for task in listed}
     if len(named) < len(listed):
         raise ValueError("Two of the tasks have the same name; pass {name: scheme} instead")
     return named

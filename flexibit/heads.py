@@ -83,6 +83,10 @@ class Numbers:
         weights = np.concatenate([1 - rest.sum(-1, keepdims=True), rest], -1)
         return pairs[..., 0::2], pairs[..., 1::2], np.maximum(weights, TINY)
 
+    def _follows(self, device: torch.device) -> Tensor:
+        """Boolean ``[components]``: those that are measured from the first guess."""
+        return torch.arange(self.components, device=device) % 2 == 0
+
     def _read(self, outputs: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Means, deviations and log weights, in standardised units.
 
@@ -90,7 +94,7 @@ class Numbers:
         component is measured from that guess. The rest are left free for jumps.
         """
         pairs, logits = outputs.tensor_split([2 * self.components], -1)
-        near = torch.arange(self.components, device=outputs.device) % 2 == 0
+        near = self._follows(outputs.device)
         centre, unit = anchors[..., :1] * near, anchors[..., 1:2].where(near, 1)
         # Components that started out alike would stay alike, so each is shifted its own way.
         shift = torch.linspace(-1, 1, self.components, device=outputs.device)
@@ -109,11 +113,9 @@ class Numbers:
     def belief(self, outputs: Tensor, anchors: Tensor, scale: Scale) -> np.ndarray:
         means, deviations, log_weights = self._read(outputs, anchors)
         # Training leaves a jump some small chance, and over a long sample a constant would take it.
-        place = torch.arange(means.shape[-1])
-        jumps = (place % 2 == 1) | (place >= self.components)
-        log_weights = (
-            log_weights - 20.0 * (jumps & (anchors[..., 1:2] < 1.01 * SURE))
-        ).log_softmax(-1)
+        is_constant = anchors[..., 1:2].float() <= SURE
+        jumps = ~F.pad(self._follows(outputs.device), (0, self.atoms))
+        log_weights = (log_weights - 20.0 * (jumps & is_constant)).log_softmax(-1)
         pairs = torch.stack([scale[0] + scale[1] * means, scale[1] * deviations], -1).flatten(-2)
         return torch.cat([pairs, log_weights[..., 1:].exp()], -1).numpy()
 

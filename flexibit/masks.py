@@ -2,100 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from .data.schema import Schema, preview
 from .data.snippets import Mask, Snippets
+from .masking import Grid, Scheme, checked, fitted
 
 GLANCE = 2
 """The timesteps that :func:`act` looks back over, the present one included."""
-
-
-class Grid:
-    """What a scheme works with: the coordinates of B snippets, and a source of randomness.
-
-    A scheme never sees the tokens. The arrays broadcast against each other to ``shape``.
-
-    Attributes:
-        schema: of the data.
-        shape: ``(B, T, F)``.
-        t: ``[1, T, 1]``, the timestep within the snippet.
-        k: the last timestep, T - 1.
-        end: ``[B, 1, 1]``, each snippet's last real timestep: k, unless it is padded.
-        start: ``[B, 1, 1]``, the timestep in its episode at which each snippet starts.
-        state: boolean ``[1, 1, F]``, the factors of the state.
-        action: boolean ``[1, 1, F]``, the factors of the action.
-        rng: a NumPy generator.
-    """
-
-    def __init__(self, schema: Schema, batch: Snippets, rng: np.random.Generator) -> None:
-        self.schema, self.shape, self.rng = schema, batch.tokens.shape, rng
-        self.k = batch.steps - 1
-        self.t = np.arange(self.k + 1)[None, :, None]
-        self.end = batch.lengths[:, None, None] - 1
-        self.start = batch.timestep[:, None, None]
-        self.state = schema.is_state[None, None, :]
-        self.action = ~self.state
-
-    def pick(self, low: int, high: int | np.ndarray) -> np.ndarray:
-        """Draw a whole number for each snippet.
-
-        Args:
-            low: the least.
-            high: the greatest, which is included.
-
-        Returns:
-            ``[B, 1, 1]``.
-        """
-        return self.rng.integers(low, np.maximum(low, high) + 1, size=(self.shape[0], 1, 1))
-
-    def history(self, i: np.ndarray) -> np.ndarray:
-        """Mark what has happened.
-
-        Args:
-            i: the present step.
-
-        Returns:
-            The states up to and including it, and the actions before it.
-        """
-        return self.state & (self.t <= i) | self.action & (self.t < i)
-
-    def coins(self) -> np.ndarray:
-        """Draw one uniform number for each whole state and each whole action.
-
-        Returns:
-            ``[B, T, F]``.
-        """
-        return self.rng.random((*self.shape[:2], 2))[:, :, self.action[0, 0].astype(int)]
-
-    def chance(self, p: float) -> np.ndarray:
-        """Toss a coin for each snippet.
-
-        Args:
-            p: the chance of true.
-
-        Returns:
-            Boolean ``[B]``.
-        """
-        return self.rng.random(size=self.shape[:1]) < p
-
-    def part_of_state(self) -> np.ndarray:
-        """Choose the whole state, its first few factors, or any few.
-
-        Returns:
-            Boolean ``[B, F]``.
-        """
-        (size, _, factors), states = self.shape, len(self.schema.states)
-        first_few = np.arange(factors) < np.floor((states + 1) ** self.rng.random((size, 1)))
-        any_few = self.rng.random((size, factors)) < self.rng.random((size, 1)) ** 2
-        any_few[np.arange(size), self.rng.integers(states, size=size)] = True
-        return self.state[0] & np.choose(self.pick(0, 2)[:, 0], [True, first_few, any_few])
-
-
-Scheme = Callable[[Grid], Mask]
 
 
 def bc(g: Grid) -> Mask:
@@ -264,7 +180,7 @@ def mixture(*schemes: str | Scheme) -> Scheme:
         return named(schemes[0])
 
     def mixed(g: Grid) -> Mask:
-        masks = [vars(_run(scheme, g)).values() for scheme in schemes]
+        masks = [vars(checked(named(scheme), g)).values() for scheme in schemes]
         choice = g.rng.integers(len(masks), size=g.shape[0]), np.arange(g.shape[0])
         return Mask(*(np.stack(parts)[choice] for parts in zip(*masks, strict=True)))
 
@@ -294,10 +210,6 @@ def tasks_for(schema: Schema) -> list[str]:
     return [task for task in tasks if schema.rewards or task != "reward"]
 
 
-def name_of(scheme: str | Scheme) -> str:
-    return scheme if isinstance(scheme, str) else getattr(scheme, "__name__", "custom")
-
-
 def named(scheme: str | Scheme) -> Scheme:
     known = SCHEMES | EXTRAS
     if isinstance(scheme, str) and scheme not in known:
@@ -317,38 +229,5 @@ def draw(scheme: str | Scheme, schema: Schema, batch: Snippets, rng: np.random.G
     Returns:
         A mask at full size. Gaps and padding are neither shown nor predicted.
     """
-    g, valid = Grid(schema, batch, rng), batch.valid
-    mask = _run(scheme, g)
-    # Asked to show what lies past an episode's end, we show that it has stopped. To show nothing
-    # would teach that a hidden token is a sign of the end.
-    beyond = (g.t > g.end) | schema.final_state & g.action & (g.t == g.end)
-    # A reward is told once the state that it led to is, and every state before that one.
-    history = np.logical_and.accumulate((mask.shown | g.action).all(-1), axis=1)
-    told = np.pad(history[:, 1:], [(0, 0), (0, 1)])
-    return replace(
-        mask,
-        show_rewards=(told | mask.show_rewards)
-        & schema.rewards
-        & np.reshape(mask.accounts & mask.show_return, (-1, 1)),
-        shown=mask.shown & valid,
-        target=mask.target & valid,
-        show_return=np.logical_and(mask.show_return, schema.rewards),
-        show_end=(mask.shown & beyond).any((1, 2)) & schema.ends,
-    )
-
-
-def _run(scheme: str | Scheme, g: Grid) -> Mask:
-    """Call a scheme, and check what it gives."""
-    name, mask = name_of(scheme), named(scheme)(g)
-    if not isinstance(mask, Mask):
-        raise TypeError(f"Scheme {name!r} must return a Mask, not {type(mask).__name__}")
-    each = g.shape[:1]
-    shapes = g.shape, g.shape, each, g.shape[::2], each, each, g.shape[:2]
-    try:
-        parts = zip(vars(mask).values(), shapes, strict=True)
-        mask = Mask(*(np.broadcast_to(np.asarray(part, bool), shape) for part, shape in parts))
-    except ValueError as error:
-        raise ValueError(f"Scheme {name!r} gave a mask that does not fit {g.shape}") from error
-    if (mask.shown & mask.target).any():
-        raise ValueError(f"Scheme {name!r} shows a token that it also asks the model to predict")
-    return mask
+    g = Grid(schema, batch, rng)
+    return fitted(checked(named(scheme), g), g, batch)

@@ -96,6 +96,16 @@ def test_abandoned_and_corrupted_tickets_are_surprising(tickets):
         assert auroc(worst(odd), worst(unseen)) > 0.9
 
 
+def test_finishing_on_all_of_a_small_table_does_not_undo_the_early_stop(world):
+    test = world.sample(1000, seed=1)
+
+    def watch(model):
+        return {"test": fb.evaluate(model, test, "bc", snippets=1000).item()}
+
+    history = fb.train(world.sample(500), "bc", watch=watch, progress=False).history
+    assert history.test.iloc[-1] < history.test[history.validation.idxmin()] + 0.015
+
+
 @pytest.mark.parametrize("delay", [0, 5])
 def test_it_acts_on_a_glance_unless_the_teacher_remembers_more(delay):
     cues = np.random.default_rng(0).integers(2, size=(400, 14))
@@ -105,6 +115,19 @@ def test_it_acts_on_a_glance_unless_the_teacher_remembers_more(delay):
     known, held_out = data.split()
     model = fb.train(known, validation=held_out, steps=200, progress=False)
     assert ("glance" in model.skills) == ("reflex" in model.skills) == (delay == 0)
+
+
+@pytest.mark.parametrize("remembers", ["a cue", "its own habit"])
+def test_real_actions_use_the_whole_window_only_for_the_sake_of_earlier_states(remembers):
+    rng = np.random.default_rng(0)
+    cues, noise = rng.normal(size=(2, 400, 14))
+    echo = np.pad(cues, [(0, 0), (3, 0)])[:, :14]
+    push = (echo if remembers == "a cue" else rng.normal(size=(400, 1))) + 0.3 * noise
+    data = fb.Trajectories.from_arrays({"cue": cues}, {"push": push}, continuous=["cue", "push"])
+    known, held_out = data.split()
+    model = fb.train(known, validation=held_out, steps=350, progress=False)
+    assert "reflex" not in model.skills
+    assert ("glance" in model.skills) == (remembers == "its own habit")
 
 
 @pytest.mark.parametrize("shown", [["at", "speed"], ["at"]])

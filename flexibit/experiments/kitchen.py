@@ -19,7 +19,7 @@ from ..network.model import Model
 from ..network.training import train
 from ..predictor import Beliefs, Predictor
 from ..worlds.kitchen import games
-from .figure6 import trials
+from .own_data import Material, trials
 from .runner import Batch, Job, Rows
 from .tuning import Read
 
@@ -199,4 +199,4 @@ def states_alone(read: Read) -> Batch:
 def regimes(read: Read) -> Batch:
     """The sweep that the chapter shows."""
     data, test = games()
-    yield from trials(data, test=test, schemes=["random"], tasks=["bc", "future", "past"])
+    yield from trials(Material.of(data, "random", ["bc", "future", "past"], test), range(3))

@@ -75,8 +75,8 @@ def reproduce(
         command += f" --device {device}" * (device != "cpu")
         done: dict[str, Result] = {}
         # A search reads its own table, and may then ask for more runs.
-        while (jobs := {job.key: job for _, job in stage()}).keys() != done.keys():
-            batch = list(stage())
+        while (batch := list(stage())) and {job.key for _, job in batch} != done.keys():
+            jobs = {job.key: job for _, job in batch}
             try:
                 found = runner.run_all([*jobs.values()], runs, label=name, **where)
             except RuntimeError as error:

@@ -118,9 +118,8 @@ def kept(job: Job, folder: Path) -> Result | None:
         raise ValueError(f"{path} is not a finished run; delete it to run it again") from error
     if result is None:
         raise ValueError(f"{path} has the newer format {record['format']}: upgrade flexibit")
-    return (
-        result if result.draws in (None, job.fingerprint) else None
-    )  # format 1 did not record them
+    is_current = result.draws in (None, job.fingerprint)  # format 1 did not record them
+    return result if is_current else None
 
 
 def run_all(
@@ -157,13 +156,10 @@ def run_all(
                 break
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 job = running.pop(future)
-                if isinstance(
-                    error := CancelledError() if future.cancelled() else future.exception(),
-                    CancelledError,
-                ):
-                    failures.insert(
-                        0, (job, ConnectionError(f"The scheduler at {scheduler} has gone away"))
-                    )
+                error = CancelledError() if future.cancelled() else future.exception()
+                if isinstance(error, CancelledError):
+                    gone = ConnectionError(f"The scheduler at {scheduler} has gone away")
+                    failures.insert(0, (job, gone))
                     waiting.clear()
                 elif error:
                     failures.append((job, error))

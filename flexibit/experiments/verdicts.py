@@ -44,11 +44,8 @@ def _in_order(names: pd.Series, usual: list[str]) -> list[str]:
 
 def figure6(sweep: pd.DataFrame, value: str) -> pd.DataFrame:
     """The heatmap's cells, averaged over seeds. A fine-tuned row is one model for each column."""
-    rows = sweep[
-        (sweep.regime == "specialist")
-        | (sweep.trained_on == "mixture")
-        | (sweep.trained_on == sweep.task)
-    ]
+    is_tuned = (sweep.regime != "specialist") & (sweep.trained_on != "mixture")
+    rows = sweep[~is_tuned | (sweep.trained_on == sweep.task)]
     is_specialist, tasks = rows.regime == "specialist", _in_order(rows.task, list(TASKS))
     names = rows.regime.where(~is_specialist, rows.trained_on)
     order = _in_order(names, [*tasks, "all", "random", "all+finetune", "random+finetune"])
@@ -93,10 +90,8 @@ def _judge(low: np.ndarray, high: np.ndarray, need: Need) -> np.ndarray:
     if isinstance(need, int):
         tasks = low.shape[-1] - 1
         wins = math.ceil(need * tasks / len(TASKS))  # the same share, of other than eight tasks
-        holds, fails = (
-            (low[..., :tasks] > 0).sum(-1) >= wins,
-            (high[..., :tasks] >= 0).sum(-1) < wins,
-        )
+        holds = (low[..., :tasks] > 0).sum(-1) >= wins
+        fails = (high[..., :tasks] >= 0).sum(-1) < wins
     else:
         low, high = low[..., -1], high[..., -1]
         holds, fails = (need[0] < low) & (high <= need[1]), (high <= need[0]) | (need[1] < low)
@@ -136,18 +131,10 @@ def verdicts(sweep: pd.DataFrame) -> pd.DataFrame:
             _judge(*_interval(_paired(sweep, *pair).to_numpy()[picks]), need) for pair in pairs
         ]
         real, *resampled = np.min(judged, 0)
+        verdict, survives = WORST_FIRST[real], np.mean(resampled == real)
         for pair, own in zip(pairs, judged, strict=True):
-            evidence, survives = _in_words(gains(sweep, *pair), need), np.mean(resampled == real)
-            rows.append(
-                (
-                    claim,
-                    WORST_FIRST[real],
-                    " vs ".join(pair),
-                    evidence,
-                    WORST_FIRST[own[0]],
-                    survives,
-                )
-            )
+            evidence, alone = _in_words(gains(sweep, *pair), need), WORST_FIRST[own[0]]
+            rows.append((claim, verdict, " vs ".join(pair), evidence, alone, survives))
     return pd.DataFrame(
         rows, columns=["claim", "verdict", "comparison", "evidence", "alone", "survives"]
     )

@@ -67,6 +67,10 @@ class Encoding:
             atoms,
         )
 
+    def is_sharp(self, name: str) -> bool:
+        """Whether a factor is a number that is predicted far more finely than its spread."""
+        return name in self.drifts or bool(self.atoms.get(name))
+
     def features(self, schema: Schema, evidence: Snippets) -> np.ndarray:
         """``[B, T, features]``: a timestep's tokens side by side, with zeros for hidden ones.
 

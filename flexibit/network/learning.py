@@ -78,24 +78,21 @@ class Lesson:
     context: int
     share: float = 1
     weight: float = 1
-    ahead: int = 1  # the steps that are drawn at once, since an elaborate mixture is slow to draw
 
 
 def lessons_of(scheme: str | Scheme, model: Model, steps: int) -> list[Lesson]:
     """Acting needs only a glance back, so it is learned on many short snippets of its own."""
     schema, glance = model.schema, min(masks.GLANCE, model.context)
     if masks.named(scheme) is masks.act:
-        return [Lesson(scheme, glance, 3, ahead=8)]
-    if masks.named(scheme) is not masks.flexible:
+        return [Lesson(scheme, glance, 3)]
+    if masks.named(scheme) is not masks.flexible or not schema.actions:
         return [Lesson(scheme, model.context)]
-    if not schema.actions:
-        return [Lesson(scheme, model.context, ahead=8)]
     # A small table would soon be memorised by those, and training would have to stop too early.
     share = float(np.clip(steps / 20_000, 0.25, 3))
     # Without the weights, many factors or a sharply predicted number would drown out the action.
-    loudness = sum(1 if factor.labels else 5 for factor in schema.factors)
-    inference = Lesson(scheme, model.context, 1 - 5 * share / 24, 1 / loudness, ahead=8)
-    return [inference, Lesson("act", glance, share, min(share, 1) / len(schema.actions), ahead=8)]
+    loudness = sum(5 if model.encoding.is_sharp(name) else 1 for name in schema.names)
+    inference = Lesson(scheme, model.context, 1 - 5 * share / 24, 1 / loudness)
+    return [inference, Lesson("act", glance, share, min(share, 1) / len(schema.actions))]
 
 
 def drills(
@@ -103,10 +100,10 @@ def drills(
 ) -> Iterator[tuple[Tensor, Targets]]:
     """Batches without end, as features and targets. The model notes what they teach."""
     starts, size = data.windows(lesson.context), math.ceil(batch * lesson.share)
+    # The paper's schemes are quick to draw. An elaborate mixture is not, so it is drawn in bulk.
+    ahead = 1 if masks.named(lesson.scheme) in masks.SCHEMES.values() else 8
     for count in itertools.count():
-        snippets = data.snippets(
-            lesson.context, rngs[0].choice(starts, size * lesson.ahead), rngs[1]
-        )
+        snippets = data.snippets(lesson.context, rngs[0].choice(starts, size * ahead), rngs[1])
         mask = masks.draw(lesson.scheme, data.schema, snippets, rngs[0])
         if count < 20 or count % 50 == 0:
             model.skills |= skills_in(model, snippets, mask)
@@ -139,10 +136,8 @@ def masked_loss(model: Model, features: Tensor, targets: Targets) -> Tensor:
     targets = {c: t.ravel() for c, t in targets.items() if not np.isnan(t).all()}
     rows = np.flatnonzero(~np.isnan([*targets.values()]).all(0)) if targets else np.zeros(1, int)
     wanted = torch.from_numpy(rows).to(features.device)
-    outputs, anchors = (
-        model(features, wanted).float(),
-        model.anchors(features.flatten(0, 1)[wanted]),
-    )
+    outputs = model(features, wanted).float()
+    anchors = model.anchors(features.flatten(0, 1)[wanted])
     starts = dict(zip(model.heads, np.cumsum([0, *model.widths]), strict=False))
     alike, total = defaultdict[Head, list[int]](list), 0 * outputs[0, 0]
     for column in targets:

@@ -23,10 +23,12 @@ def note_memory(model: Model, data: Trajectories, validation: Trajectories | Non
         model.skills |= {"markov"}
     if not _has_memory(model, data if validation is None else validation):
         model.skills |= {"reflex"}
-    # What seems memory in the training data may be memorising. And a real-valued action is much
-    # like the last one, but a model that acts on that ignores its goal.
-    elif validation is not None and all(factor.labels for factor in model.schema.actions):
-        model.skills -= {"glance"}
+    elif validation is not None:  # what seems memory in the training data may be memorising
+        # A real-valued action is much like the last one, but a model that acts on that ignores its
+        # goal. So there, the earlier states must tell more by themselves.
+        is_discrete = all(factor.labels for factor in model.schema.actions)
+        if is_discrete or _has_memory(model, validation, actions=False):
+            model.skills -= {"glance"}
 
 
 def _state_says_it_all(data: Trajectories) -> bool:
@@ -48,7 +50,7 @@ def _state_says_it_all(data: Trajectories) -> bool:
     return bool((with_last > 0.8 * without).all())
 
 
-def _has_memory(model: Model, held_out: Trajectories) -> bool:
+def _has_memory(model: Model, held_out: Trajectories, actions: bool = True) -> bool:
     """Whether earlier steps tell clearly more of the next choice than a glance back does."""
     data, losses = held_out.conform(model.schema), []
     rows = np.random.default_rng(0).permutation(len(data.tokens))[:4000]
@@ -57,13 +59,11 @@ def _has_memory(model: Model, held_out: Trajectories) -> bool:
         batch = data.snippets(size, rows - now)
 
         def next_action(g: masks.Grid, i: np.ndarray = now[:, None, None]) -> Mask:
-            return Mask(g.history(i) & (g.state | (g.k >= masks.GLANCE)), g.action & (g.t == i))
+            shown = g.state | (actions and g.k >= masks.GLANCE)
+            return Mask(g.history(i) & shown, g.action & (g.t == i))
 
-        exam = Exam(
-            data.schema,
-            batch,
-            masks.draw(next_action, data.schema, batch, np.random.default_rng(0)),
-        )
+        mask = masks.draw(next_action, data.schema, batch, np.random.default_rng(0))
+        exam = Exam(data.schema, batch, mask)
         losses.append(exam.loss(exam.answers(model)))
     gain = losses[0] - losses[1]
     return bool(gain.mean() > max(0.01, 3 * gain.std() / len(gain) ** 0.5))

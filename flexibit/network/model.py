@@ -48,6 +48,10 @@ class Model(nn.Module):
         paid = Factor("reward", "state", encoding.rewards)
         self.heads |= {END: Labels(2), REWARD: head_of(paid, shape.components)}
         self.widths = [head.width for head in self.heads.values()]
+        self.unanchored = torch.zeros(len(self.heads), 2 + MAX_ATOMS)
+        self.unanchored[:, 1] = 1
+        for name, atoms in encoding.atoms.items():
+            self.unanchored[schema.index(name), 2 : 2 + len(atoms)] = torch.tensor(atoms)
 
         # Inputs other than tokens start at zero, so a model ignores those that it is never shown.
         rng, tokens = torch.Generator().manual_seed(seed), sum(map(plain_width, schema.factors))
@@ -78,12 +82,8 @@ class Model(nn.Module):
 
     def anchors(self, features: Tensor) -> Tensor:
         """From ``[..., features]`` to ``[..., heads, 2 + MAX_ATOMS]``, which the heads read."""
-        encoding, table = self.encoding, np.zeros((len(self.heads), 2 + MAX_ATOMS))
-        table[:, 1] = 1
-        for name, atoms in encoding.atoms.items():
-            table[self.schema.index(name), 2 : 2 + len(atoms)] = atoms
-        found = features.new_tensor(table).repeat(*features.shape[:-1], 1, 1)
-        if columns := [self.schema.index(name) for name in encoding.drifts]:
+        found = self.unanchored.to(features.device).repeat(*features.shape[:-1], 1, 1)
+        if columns := [self.schema.index(name) for name in self.encoding.drifts]:
             found[..., columns, :2] = features[..., -2 * len(columns) :].unflatten(-1, (-1, 2))
         return found
 

@@ -17,7 +17,7 @@ from .. import markov, masks
 from ..data.schema import whole
 from ..data.trajectories import Trajectories
 from ..evaluation import Exam
-from ..masks import Scheme
+from ..masking import Scheme, name_of
 from .backbones import Shape
 from .encoding import Encoding
 from .learning import Lesson, Recipe, descend, lessons_of
@@ -92,7 +92,7 @@ def train(
     data, lessons = data.conform(model.schema), lessons_of(scheme, model, len(data.tokens))
     model.skills -= {"reflex", "markov"}
     model.skills |= {"glance" for each in lessons if masks.named(each.scheme) is masks.act}
-    about = {"scheme": masks.name_of(scheme), "episodes": len(data), "seed": seed, "splice": splice}
+    about = {"scheme": name_of(scheme), "episodes": len(data), "seed": seed, "splice": splice}
     if splice:
         data = markov.splice(data, chosen.spliced_episodes, smooth=chosen.smooth_splices, seed=seed)
     run = _Trainer(model, lessons, seed, progress, watch)
@@ -136,10 +136,15 @@ def _recipe_for(data: Trajectories, scheme: str | Scheme, stops_itself: bool) ->
 
 
 def _finishing(recipe: Recipe, scheme: str | Scheme, best: int) -> Recipe:
-    """The last stretch, on all of the data, after the best step on most of it."""
-    if masks.named(scheme) is masks.random:  # a falling rate lets it memorise the actions
+    """The last stretch, on all of the data, after the best step on most of it.
+
+    A falling rate sharpens a model, but helps one that peaked early to memorise its data.
+    """
+    if masks.named(scheme) is masks.random:  # its short recipe leaves it more to learn
         return replace(recipe, steps=max(3 * best // 4, 10))
     steps = max(best // 5, min(best // 2, 100), 10)
+    if best < recipe.steps / 2:
+        return replace(recipe, steps=steps)
     return replace(recipe, steps=steps, anneal=True, rate=recipe.rate / 2)
 
 

@@ -53,7 +53,7 @@ def impute(
         _guess(predictor, read, gaps, rng)
     if data.schema.rewards and reward_factor(predictor):
         unpaid = np.isnan(read.rewards) & ~(schema.final_state & (read.ends > 0))
-        before, after = _anchors(read)
+        before, after = _neighbours(read)
         for rows in _chunks(predictor, np.flatnonzero(unpaid)):
             evidence, now = _around(predictor, read, rows, before, after)
             fill(predictor, evidence, now, [[REWARD]], rng if draw else None)
@@ -75,7 +75,7 @@ def _gaps(data: Trajectories) -> np.ndarray:
     return np.isnan(data.tokens) & ~(final[:, None] & ~data.schema.is_state)
 
 
-def _anchors(data: Trajectories) -> tuple[np.ndarray, np.ndarray]:
+def _neighbours(data: Trajectories) -> tuple[np.ndarray, np.ndarray]:
     """``[N, F]`` twice: the nearest rows before and after at which each factor is known.
 
     Where there is none, it is the row itself.
@@ -126,7 +126,7 @@ def _guess(
     predictor: Predictor, data: Trajectories, gaps: np.ndarray, rng: np.random.Generator
 ) -> None:
     """Each cell's best guess, from one window if that sees the gap's ends, and else from draws."""
-    schema, (before, after) = data.schema, _anchors(data)
+    schema, (before, after) = data.schema, _neighbours(data)
     distant = (gaps & (after - before >= predictor.context) & schema.is_state).any(1)
     guesses = data.tokens.copy()
     for rows in _chunks(predictor, np.flatnonzero(gaps.any(1) & ~distant)):
@@ -161,7 +161,7 @@ def _complete(
     watch: Watch = unwatched,
 ) -> None:
     """Draw the gaps of the ``wanted`` rows, in place. Rows far apart are drawn together."""
-    gaps, (_, after), context = _gaps(data), _anchors(data), predictor.context
+    gaps, (_, after), context = _gaps(data), _neighbours(data), predictor.context
     before = np.maximum(np.arange(len(after)) - 2, data.offsets[data.episode_of])[:, None]
     order = [group for group in groups(predictor) if group != [END]]
     todo = np.flatnonzero(wanted)

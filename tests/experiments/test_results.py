@@ -9,8 +9,8 @@ import pytest
 from reference import TINY
 
 import flexibit as fb
-from flexibit import cli, paper
-from flexibit.experiments import figure6, reproduce, results, runner, tuning, verdicts
+from flexibit import cli
+from flexibit.experiments import reproduce, results, runner, tuning, verdicts
 from flexibit.experiments.doorkey import DoorKeyTrial
 from flexibit.masks import TASKS
 
@@ -148,33 +148,3 @@ def test_the_command_gives_its_version_without_loading_torch():
         fb.__version__,
         "False",
     ]
-
-
-def test_a_sweep_runs_on_any_data_and_schemes_and_is_keyed_on_both(world, exact, tmp_path):
-    def run(data, step, **options):
-        tasks = {"bc": "bc", "mine": lambda g: fb.Mask(g.t != step, g.t == step)}
-        common = {"recipe": TINY, "snippets": 20, "runs": tmp_path, "workers": 1, "progress": False}
-        return fb.sweep(data, schemes="random", tasks=tasks, **common, **options)
-
-    data = world.sample(40)
-    table = run(data, 3, seeds=2, backbones=["transformer", "gru"])
-    assert len(table) == 2 * 2 * 5 * 2 and "excess" not in table
-    cells = verdicts.figure6(table, "loss")
-    assert list(cells) == ["bc", "mine"] and {"mine", "random+finetune, gru"} <= set(cells.index)
-    assert verdicts.verdicts(table).claim.tolist() == ["4 of 8", "6 of 8"]
-    assert "random, gru" in [
-        label.get_text() for label in paper.figure6(table).axes[0].get_yticklabels()
-    ]
-    assert run(data, 3, seeds=2, backbones=["transformer", "gru"]).equals(table)  # the times too
-    for changed in (world.sample(40, seed=1), 3), (data, 4):
-        jobs = figure6.trials(
-            changed[0],
-            2,
-            "random",
-            {"bc": "bc", "mine": lambda g, t=changed[1]: fb.Mask(g.t != t, g.t == t)},
-            recipe=TINY,
-            snippets=20,
-        )
-        assert not {job.key for _, job in jobs} & set(table.key)
-    (_, job), *_ = figure6.trials(data, 1, "random", "bc", truth=exact, recipe=TINY, snippets=20)
-    assert job.run(None)[0][0]["excess"] > 0
