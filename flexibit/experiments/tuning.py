@@ -18,7 +18,7 @@ from .runner import Batch
 
 Read = Callable[[str], pd.DataFrame]
 
-SEEDS = {500: 16, 50: 3, 1000: 3}
+SEEDS = {500: 18, 50: 3, 1000: 3}
 # The ladders of rates, and on each the rung where the search starts.
 RATES = (0.00006, 0.0002, 0.0006, 0.0017, 0.005, 0.015, 0.045, 0.135, 0.4)
 FINE_RATES = (0.000015, 0.00006, 0.00025, 0.001, 0.004, 0.016, 0.064, 0.25, 1.0)
