@@ -14,6 +14,7 @@ import torch
 from tqdm import tqdm
 
 from .. import markov, masks
+from ..data.outliers import without_outliers
 from ..data.schema import whole
 from ..data.trajectories import Trajectories
 from ..evaluation import Exam
@@ -84,7 +85,9 @@ def train(
     """
     if len(data) == 0:
         raise ValueError("There are no episodes to train on")
-    seed = whole("seed", seed, 0)
+    seed, data = whole("seed", seed, 0), without_outliers(data)
+    if validation is not None:
+        validation = without_outliers(validation)
     stops_itself = validation is None and steps is None and recipe is None and not splice
     chosen = recipe or (_recipe_for(data, scheme, stops_itself) if init is None else FINE_TUNING)
     model = _starting_model(data, init, context, chosen.shape, seed).to(checked_device(device))

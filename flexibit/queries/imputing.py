@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from .. import masks
+from ..data.outliers import without_outliers
 from ..data.snippets import END, LAST, REWARD, Mask, Snippets
 from ..data.trajectories import Trajectories
 from ..evaluation import chunk_size
@@ -41,8 +42,8 @@ def impute(
         'rgrgrgrg'
     """
     schema, rng = predictor.schema, np.random.default_rng(seed)
-    read = data.conform(schema, strict=False)
-    read = replace(read, tokens=read.tokens.copy(), rewards=data.rewards.copy())
+    read = without_outliers(data.conform(schema, strict=False))
+    read = replace(read, rewards=data.rewards.copy())
     gaps = _gaps(read)
     for factor, missing in zip(schema.factors, gaps.T, strict=True):
         for skill in (f"{factor.role}s", "goal") if missing.any() else ():
