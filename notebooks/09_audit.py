@@ -46,14 +46,16 @@ from flexibit.queries.filling import fill
 # also sees the paper's masks mixed with five more, one of which hides single factors:
 #
 # ```python
-# scheme = fb.masks.mixture(
-#     "random", "partial", "all", "all", "outcome", "onward", "story", "story", "opening"
-# )
+# extra = "outcome", "onward", "story", "story", "opening"
+# scheme = fb.masks.mixture(*["random"] * 3, "partial", "all", "all", *extra)
 # recipe = fb.Recipe(
-#     steps=12_000, rate=0.012, decay=0.03, anneal=True, smooth_splices=True, shape=fb.Shape(layers=4)
+#     steps=7200, batch=256, rate=0.02, decay=0.05, momentum=0.9, anneal=True,
+#     spliced_episodes=1_000_000, smooth_splices=True, shape=fb.Shape(layers=4),
 # )
 # best = fb.train(data, scheme, splice=True, recipe=recipe)
 # ```
+#
+# Those settings were chosen by their excess on fresh episodes, none of which is in any test below.
 #
 # **Counted** is what a statistician would do with a world this small. It counts starts, actions and
 # transitions in the same 500 trajectories, smooths the counts, and runs exact inference on them.
@@ -381,7 +383,7 @@ show(
 # ## What helps
 #
 # The remaining comparisons need many models, so `make reproduce` trains them, with one seed each.
-# Here the best recipe is cut to 1,500 steps, as many as the plain one takes.
+# Here the best recipe is cut to 1,500 steps of 128 snippets, as the plain one takes.
 
 # %%
 curves = by_size.pivot_table("excess", "trajectories", "model")[list(contestants)]

@@ -40,5 +40,5 @@ def test_the_shipped_models_meet_their_targets(model, best, exact, world):
     test = world.sample(4000, seed=6)
     assert fb.excess(model, exact, test).mean() <= 0.18
     excess = fb.excess(best, exact, test)
-    assert excess.mean() <= 0.045
-    assert excess.max() <= 0.10
+    assert excess.mean() <= 0.035
+    assert excess.max() <= 0.07

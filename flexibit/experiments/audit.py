@@ -12,10 +12,18 @@ from .tuning import Read
 
 # Spliced episodes are too many to memorise, so this trades regularisation for depth and time.
 BEST = Recipe(
-    steps=12_000, rate=0.012, decay=0.03, anneal=True, shape=Shape(layers=4), smooth_splices=True
+    steps=7200,
+    batch=256,
+    rate=0.02,
+    decay=0.05,
+    momentum=0.9,
+    anneal=True,
+    spliced_episodes=1_000_000,
+    smooth_splices=True,
+    shape=Shape(layers=4),
 )
-# The comparisons are many, so each gets as many steps as the default recipe takes.
-SHORT = replace(BEST, steps=Recipe.steps)
+# The comparisons are many, so each sees as many snippets as the default recipe does.
+SHORT = replace(BEST, steps=Recipe.steps, batch=Recipe.batch, spliced_episodes=200_000)
 SIZES = (50, 500, 5000)
 
 

@@ -33,9 +33,14 @@ INGREDIENT_SEEDS = 1
 TASKS = {"bc": "cloning", "reward": "reward"}
 
 
+def both(g: masks.Grid) -> Mask:
+    """Cloning and reward conditioning."""
+    return masks.mixture("bc", "reward")(g)
+
+
 def each_step(g: masks.Grid) -> Mask:
-    """Cloning and reward conditioning, with the return brought up to date at every step."""
-    return replace(masks.mixture("bc", "reward")(g), accounts=True)
+    """The same, with the return brought up to date at every step."""
+    return replace(both(g), accounts=True)
 
 
 def one_lesson(g: masks.Grid) -> Mask:
@@ -43,7 +48,7 @@ def one_lesson(g: masks.Grid) -> Mask:
     return masks.mixture("flexible", each_step)(g)
 
 
-SCHEMES = {"both": masks.mixture("bc", "reward"), "each step": each_step, "one lesson": one_lesson}
+SCHEMES = {"both": both, "each step": each_step, "one lesson": one_lesson}
 
 
 class Plain(Encoding):

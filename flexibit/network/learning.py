@@ -18,10 +18,12 @@ from ..data.episodes import Episodes
 from ..data.schema import whole
 from ..data.snippets import CUT, END, REWARD, Mask, Snippets
 from ..heads import Head
-from ..masks import Scheme
+from ..masking import Scheme, name_of
 from .backbones import Shape
 from .model import Model, must_go_on
 from .muon import Muon
+
+SLOW_TO_DRAW = ("flexible", "act", "mixed")  # so several batches of these are drawn at once
 
 Targets = dict[int, np.ndarray]
 """By column, ``[B, T]``: the tokens to predict, and NaN elsewhere."""
@@ -100,8 +102,7 @@ def drills(
 ) -> Iterator[tuple[Tensor, Targets]]:
     """Batches without end, as features and targets. The model notes what they teach."""
     starts, size = data.windows(lesson.context), math.ceil(batch * lesson.share)
-    # The paper's schemes are quick to draw. An elaborate mixture is not, so it is drawn in bulk.
-    ahead = 1 if masks.named(lesson.scheme) in masks.SCHEMES.values() else 8
+    ahead = 8 if name_of(lesson.scheme) in SLOW_TO_DRAW else 1
     for count in itertools.count():
         snippets = data.snippets(lesson.context, rngs[0].choice(starts, size * ahead), rngs[1])
         mask = masks.draw(lesson.scheme, data.schema, snippets, rngs[0])

@@ -96,26 +96,15 @@ def _run(
     script = Script.of(predictor, prepared(predictor, steering, acting=True))
     known, running = script.known, np.arange(len(queries))
     lengths, terminated = np.full(len(queries), rows), np.zeros(len(queries), bool)
-    order = [group for group in groups(predictor) if group[0] >= states]
     # A window that holds the whole episode sees every pin and all the history. But a return is
     # best followed as it was learned, a glance at a time.
     pursues_return = ~np.isnan(known.return_to_go) & (script.pins[:, 1] >= rows)
-    glances = "glance" in skills_of(predictor) and (
-        rows > predictor.context or pursues_return.all()
-    )
+    glances = ("glance" in skills_of(predictor)) & (pursues_return | (rows > predictor.context))
     for t in range(steps):
         known.tokens[running, t, :states] = theirs.translate(real.tokens[running, t], mine.states)
-        evidence = (
-            script.glance(running, t) if glances else script.window(running, t, predictor.context)
-        )
-        now = t - evidence.timestep
-        while True:
-            try:
-                fill(predictor, evidence, now, order, rng)
-                break
-            except ImpossibleEvidence as error:
-                drop_conditions(evidence, now, error)
-        chosen = mine.translate(evidence.tokens[np.arange(len(now)), now], theirs.actions)
+        for glance in np.unique(glances[running]):
+            _choose(script, running[glances[running] == glance], t, glance, rng)
+        chosen = mine.translate(known.tokens[running, t], theirs.actions)
         sent, after, paid, ended, cut = simulator.step(running, chosen)
         real.tokens[running, t, states:], known.rewards[running, t] = sent, paid
         known.tokens[running, t, states:] = theirs.translate(real.tokens[running, t], mine.actions)
@@ -128,6 +117,22 @@ def _run(
         replace(theirs, rewards=True), real.tokens, known.rewards, lengths, terminated
     )
     return replace(found, met=satisfied(wanted, found, within))
+
+
+def _choose(
+    script: Script, rows: np.ndarray, t: int, glance: bool, rng: np.random.Generator | None
+) -> None:
+    """Write these episodes' actions at timestep t into the script."""
+    predictor, states = script.predictor, len(script.predictor.schema.states)
+    evidence = script.glance(rows, t) if glance else script.window(rows, t, predictor.context)
+    now, order = t - evidence.timestep, [g for g in groups(predictor) if g[0] >= states]
+    while True:
+        try:
+            fill(predictor, evidence, now, order, rng)
+            break
+        except ImpossibleEvidence as error:
+            drop_conditions(evidence, now, error)
+    script.known.tokens[rows, t, states:] = evidence.tokens[np.arange(len(rows)), now, states:]
 
 
 def drop_conditions(evidence: Snippets, now: np.ndarray, error: ImpossibleEvidence) -> None:

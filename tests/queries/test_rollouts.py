@@ -132,3 +132,12 @@ def test_tables_that_the_environment_does_not_follow_are_refused(make):
     policy = np.full((env.observation_space.n, env.action_space.n), 1 / env.action_space.n)
     with pytest.raises(ValueError, match="does not follow its own table"):
         fb.Tables.from_env(env, policy, 10)
+
+
+def test_a_query_gets_the_same_rollout_whatever_it_is_listed_with(world, data):
+    model = fb.train(data, steps=60, progress=False)
+    wishes = fb.queries_from(data.select(slice(40)), [0], returns=True)
+    goals = fb.queries_from(data.select(slice(40)), [0, 9])
+    apart = np.concatenate([fb.rollout(model, world, each)["action"] for each in (wishes, goals)])
+    together = fb.rollout(model, world, wishes + goals)["action"]
+    assert (apart == together).all(1).mean() > 0.95  # a near tie may fall either way
