@@ -168,7 +168,8 @@ say(
     - **H1 is {verdict["H1"]}, and "6 of 8" is {verdict["6 of 8"]}.** Fine-tuned `random` clearly wins
       `past` and `future`, where a specialist soon memorises its data. **On the other six tasks it is
       level with the specialist, to within {tie:.3f} nats.** More seeds might give some of those
-      differences a sign, but they would still be too small to matter.
+      differences a sign, but they would still be too small to matter. H1's verdict hangs on such
+      signs, and survives only {survives["H1"]:.0%} of resamples.
     """,
     holds=verdict[["H3", "H4", "4 of 8"]].tolist() == ["supported", "supported", "not supported"]
     and "supported" not in verdict[["H1", "H2", "6 of 8"]].tolist()

@@ -68,7 +68,7 @@ show(
     "goal-query",
     caption="""Means over seeds for each budget. The leftmost point of each network is its single pass, and the others
     are rollouts. `doorkey-best` is the model of *How close to Bayes?*.""",
-    alt="Error against time on log axes. Rejection and SMC fall steadily, MCMC falls later, the two networks level off, and the corrected network keeps falling at a higher cost.",
+    alt="Error against time on log axes. Rejection and SMC fall steadily, MCMC falls later, the plain network levels off, the better one gets closer, and the corrected network keeps falling at a higher cost.",
 )
 
 # %% tags=["remove-input"]

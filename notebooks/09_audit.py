@@ -46,16 +46,16 @@ from flexibit.queries.filling import fill
 # also sees the paper's masks mixed with five more, one of which hides single factors:
 #
 # ```python
-# extra = "outcome", "onward", "story", "story", "opening"
-# scheme = fb.masks.mixture(*["random"] * 3, "partial", "all", "all", *extra)
+# extra = "outcome", "onward", "onward", "story", "story", "opening"
+# scheme = fb.masks.mixture(*["random"] * 3, "partial", *["all"] * 3, *extra)
 # recipe = fb.Recipe(
-#     steps=7200, batch=256, rate=0.02, decay=0.05, momentum=0.9, anneal=True,
+#     steps=5300, batch=384, rate=0.02, decay=0.04, momentum=0.9, anneal=True,
 #     spliced_episodes=1_000_000, smooth_splices=True, shape=fb.Shape(layers=4),
 # )
 # best = fb.train(data, scheme, splice=True, recipe=recipe)
 # ```
 #
-# Those settings were chosen by their excess on fresh episodes, none of which is in any test below.
+# Those settings were the best of five tried at full length, on fresh episodes that no test below uses.
 #
 # **Counted** is what a statistician would do with a world this small. It counts starts, actions and
 # transitions in the same 500 trajectories, smooths the counts, and runs exact inference on them.
@@ -373,13 +373,22 @@ show(
     figure,
     "audit-returns",
     caption="""Sixty rollouts for each return, each from a start that allows it.""",
-    alt="The plain model overshoots every low return and hits only the highest ones. The other three follow the diagonal and nearly always hit.",
+    alt="The plain model overshoots every low return and hits only the highest ones. The other three follow the diagonal. Counting and exact inference always hit, and the best model dips between five and eight.",
+)
+
+# %% tags=["remove-input"]
+hits = panels["Exactly"]
+say(
+    f"""
+The plain model can be told to do its best, and little else: ask for less, and it overshoots. The
+best model follows over the whole range. But it too can overshoot a return just short of the highest:
+asked for {hits.best.idxmin()}, it gets exactly that {hits.best.min():.0%} of the time. The counted one lies on top of the exact
+answer.
+""",
+    holds=5 <= hits.best.idxmin() <= 8 and (hits.counted == hits.exact).all(),
 )
 
 # %% [markdown]
-# The plain model can be told to do its best, and little else: ask for less, and it overshoots. The
-# best model delivers over the whole range, and the counted one lies on top of the exact answer.
-#
 # ## What helps
 #
 # The remaining comparisons need many models, so `make reproduce` trains them, with one seed each.
@@ -400,7 +409,7 @@ show(
 # %% tags=["remove-input"]
 say(
     """
-Counting is ahead at every size, though only just at 50 trajectories. With more data the networks
+Counting is ahead at every size, though by least at 50 trajectories. With more data the networks
 level off, held back by their 1,500 steps, and counting goes on improving.
 """,
     holds=(curves.idxmin(axis=1) == "counted").all(),

@@ -12,10 +12,10 @@ from .tuning import Read
 
 # Spliced episodes are too many to memorise, so this trades regularisation for depth and time.
 BEST = Recipe(
-    steps=7200,
-    batch=256,
+    steps=5300,
+    batch=384,
     rate=0.02,
-    decay=0.05,
+    decay=0.04,
     momentum=0.9,
     anneal=True,
     spliced_episodes=1_000_000,

@@ -17,8 +17,8 @@ from ..worlds.tables import Tables
 from .figure6 import Test, Trial, fingerprint_of
 from .released import RELEASED_TASKS
 
-EXTRA = ("outcome", "onward", "story", "story", "opening")
-MIXED = ("random", "random", "random", "partial", "all", "all", *EXTRA)
+EXTRA = ("outcome", "onward", "onward", "story", "story", "opening")
+MIXED = (*["random"] * 3, "partial", *["all"] * 3, *EXTRA)
 # These tasks need so many times more test episodes for the same standard error.
 NOISIER = {"future": 3, "past": 3, "forward": 10, "inverse": 10}
 
