@@ -35,3 +35,12 @@ def without_outliers(data: Trajectories) -> Trajectories:
             )
             column[far] = np.nan
     return replace(data, tokens=tokens)
+
+
+def without_jackpots(returns: np.ndarray) -> np.ndarray:
+    """The returns that should set the scale. A jackpot is learned too: it may be what is wanted."""
+    if len(returns := returns[~np.isnan(returns)]) == 0:
+        return returns
+    low, high = np.quantile(returns, [RARE, 1 - RARE])
+    varies = high - low > 1e-9 * abs(high)  # by more than the rounding of a sum
+    return returns[abs(returns - (low + high) / 2) <= FAR * (high - low)] if varies else returns

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..data.episodes import Episodes
+from ..data.outliers import without_jackpots
 from ..data.schema import Factor, Schema
 from ..data.snippets import CUT, LAST, TERMINATED, Snippets
 from ..heads import Scale
@@ -16,6 +17,7 @@ WAVES = np.array([1.5, 3, 6, 12], np.float32)  # radians for each standard devia
 LEVELS = np.linspace(-1.5, 1.5, 5)  # standard deviations
 SPANS = np.array([0.5, 2, 8, 32, 128])  # timesteps
 SOON = np.arange(1, 7)  # to arrive on the dot, the last few steps must be told apart
+MAX_RETURN = 100  # standard deviations
 MAX_ATOMS = 3
 MAX_REWARDS = 32  # with more distinct values than this, a reward is a continuous number
 
@@ -59,7 +61,7 @@ class Encoding:
         return Encoding(
             values,
             changes,
-            _scale(data.returns_to_go[first]),
+            _scale(without_jackpots(data.returns_to_go[first])),
             int(data.timesteps[first].max()),
             _scale(data.rewards),
             tuple(paid.tolist()) if 0 < len(paid) <= MAX_REWARDS else None,
@@ -82,7 +84,7 @@ class Encoding:
         # Where rewards are shown, the return is brought up to date step by step.
         paid = np.pad(evidence.rewards[:, :-1], [(0, 0), (1, 0)])
         to_go = evidence.return_to_go[:, None] - np.nan_to_num(paid).cumsum(1)
-        to_go = (to_go - self.returns[0]) / self.returns[1]
+        to_go = ((to_go - self.returns[0]) / self.returns[1]).clip(-MAX_RETURN, MAX_RETURN)
         counted_from = ~np.isnan(to_go) * start / last
         columns = [self._plain(schema.factors, tokens), _flagged(to_go), counted_from[..., None]]
 

@@ -48,3 +48,14 @@ def test_a_wild_reading_trains_the_model_that_a_gap_would(wild, rows):
 def test_values_that_belong_are_kept(values):
     data = readings(values)
     assert (without_outliers(data).tokens == data.tokens).all()
+
+
+def test_a_few_jackpots_do_not_hide_the_ordinary_returns():
+    state, action = np.random.default_rng(0).integers(3, size=(2, 600, 6))
+    paid = (action == state) * 1.0
+    paid[3:6, 4] = 1e6, 2e6, 3e6
+    data = fb.Trajectories.from_arrays({"state": state}, {"action": action}, rewards=paid)
+    model = fb.train(data, "reward", steps=200, progress=False)
+    queries = (fb.Query(state={0: 1}, return_to_go=wanted) for wanted in (0, 5))
+    low, high = (fb.marginals(model, query)["action"][0, 1] for query in queries)
+    assert low < 0.2 and high > 0.5
