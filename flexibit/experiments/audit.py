@@ -23,7 +23,9 @@ BEST = Recipe(
     shape=Shape(layers=4),
 )
 # The comparisons are many, so each sees as many snippets as the default recipe does.
-SHORT = replace(BEST, steps=Recipe.steps, batch=Recipe.batch, spliced_episodes=200_000)
+SHORT = replace(
+    BEST, steps=Recipe.steps, batch=Recipe.batch, spliced_episodes=Recipe.spliced_episodes
+)
 SIZES = (50, 500, 5000)
 
 

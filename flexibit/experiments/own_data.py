@@ -18,7 +18,7 @@ from ..data.trajectories import Trajectories
 from ..evaluation import Exam, Tasks, by_name
 from ..masks import Scheme
 from ..network.learning import Recipe
-from ..network.training import DEFAULT_CONTEXT, FINE_TUNING, hold_out
+from ..network.training import FINE_TUNING, chosen_context, hold_out
 from ..predictor import Predictor
 from .figure6 import Test, Trial, fingerprint_of, regimes
 from .runner import Batch, run_all, table_of
@@ -55,9 +55,8 @@ class Material:
             raise ValueError(
                 f"{clash.pop()!r} names two things; pass {{name: scheme}} to rename one"
             )
-        context = min(DEFAULT_CONTEXT, data.lengths.max()) if context is None else context
-        schemes = mixtures | scored
-        return Material(data, test, truth, schemes, list(scored), whole("context", context))
+        context = chosen_context(data, context)
+        return Material(data, test, truth, mixtures | scored, list(scored), context)
 
     @cached_property
     def draws(self) -> dict[str, str]:
@@ -172,13 +171,13 @@ def trials(
     for seed, backbone in product(seeds, backbones):
         base = OwnTrial(material=material, scheme="", seed=whole("seed", seed, 0), test=snippets)
         fresh = replace(recipe, shape=replace(recipe.shape, backbone=backbone))
-        for labels, job in regimes(base, mixtures, material.tasks, partial(_recipe_for, fresh)):
+        for labels, job in regimes(base, mixtures, material.tasks, partial(_for_regime, fresh)):
             regime = labels["regime"] + f", {backbone}" * (backbone != backbones[0])
             labels |= {"regime": regime, "backbone": backbone}
             yield {"trajectories": len(material.data), **labels}, job
 
 
-def _recipe_for(fresh: Recipe, regime: str, trained_on: str) -> Recipe:
+def _for_regime(fresh: Recipe, regime: str, trained_on: str) -> Recipe:
     if not regime.endswith("+finetune"):
         return fresh
     rate = round(fresh.rate * FINE_TUNING.rate / Recipe.rate, 9)

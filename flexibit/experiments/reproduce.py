@@ -75,8 +75,10 @@ def reproduce(
         command += f" --device {device}" * (device != "cpu")
         done: dict[str, Result] = {}
         # A search reads its own table, and may then ask for more runs.
-        while (batch := list(stage())) and {job.key for _, job in batch} != done.keys():
+        while batch := list(stage()):
             jobs = {job.key: job for _, job in batch}
+            if jobs.keys() == done.keys():
+                break
             try:
                 found = runner.run_all([*jobs.values()], runs, label=name, **where)
             except RuntimeError as error:

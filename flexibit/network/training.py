@@ -231,6 +231,11 @@ def hold_out(data: Trajectories, context: int, seed: int) -> tuple[Trajectories,
     return rest, held_out
 
 
+def chosen_context(data: Trajectories, context: int | None) -> int:
+    usual = min(DEFAULT_CONTEXT, data.lengths.max())
+    return whole("context", usual if context is None else context)
+
+
 def _starting_model(
     data: Trajectories, init: Model | None, context: int | None, shape: Shape, seed: int
 ) -> Model:
@@ -242,7 +247,6 @@ def _starting_model(
             best = max(seen.best_return, model.schema.best_return)
             model.schema = replace(model.schema, best_return=best)
         return model
-    context = min(DEFAULT_CONTEXT, data.lengths.max()) if context is None else context
-    if (context := whole("context", context)) > MAX_CONTEXT:
+    if (context := chosen_context(data, context)) > MAX_CONTEXT:
         raise ValueError(f"context={context!r} is out of range 1..{MAX_CONTEXT}")
     return Model(data.observed_schema(), Encoding.fit(data, context), context, shape, seed)
