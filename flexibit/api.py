@@ -8,8 +8,8 @@ from .exact import Exact
 from .experiments.own_data import sweep
 from .markov import Counted
 from .network.backbones import Shape
-from .network.learning import Recipe
 from .network.model import Model, load
+from .network.recipe import Recipe
 from .network.training import train
 from .predictor import ImpossibleEvidence, Predictor
 from .queries.imputing import impute
@@ -17,6 +17,7 @@ from .queries.joint import sample
 from .queries.likelihood import log_likelihood, surprise
 from .queries.marginal import marginals
 from .queries.query import Query, queries_from
+from .queries.report import compare
 from .queries.rollouts import rollout
 from .queries.search import backward, beam_search
 from .worlds.doorkey.world import DoorKey
@@ -39,6 +40,7 @@ __all__ = [
     "Trajectories",
     "backward",
     "beam_search",
+    "compare",
     "evaluate",
     "excess",
     "impute",

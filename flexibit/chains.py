@@ -10,8 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from .data.schema import Schema
-from .data.snippets import LAST, TERMINATED, Snippets
-from .predictor import Beliefs
+from .data.snippets import END, LAST, REWARD, TERMINATED, Snippets
 
 MAX_EDGES = 20_000_000
 CHUNK_CELLS = 500_000  # the (edge, snippet) cells worked on at once
@@ -61,39 +60,41 @@ class Chain:
             chance=np.append(self.chance, 1),
         )
 
+    @cached_property
+    def rewards(self) -> np.ndarray:
+        """The values that a reward takes."""
+        return np.unique(np.append(self.reward, 0))
+
+    def blank(self, evidence: Snippets) -> list[np.ndarray]:
+        """Even odds on each factor, the end and the reward."""
+        sizes = [*(each.shape[1] for each in self.looks), 2, len(self.rewards)]
+        return [np.full((*evidence.times.shape, size), 1 / size) for size in sizes]
+
     def posterior(
         self, evidence: Snippets, opening: np.ndarray, closing: Closing, counted: slice
-    ) -> tuple[Beliefs, np.ndarray]:
-        """The marginals, and log P(evidence) ``[B]``. The last step is where a record would stop.
+    ) -> tuple[list[np.ndarray], np.ndarray]:
+        """The marginals of each column, and log P(evidence) ``[B]``, for steps in a row.
 
         ``opening``, ``[S]``, is the distribution of the first state. The return is the sum of
         the rewards at the ``counted`` steps, and of whatever ``closing`` allows after them.
+        The last step is where a record would stop.
         """
-        sizes = [each.shape[1] for each in self.looks] + [2]
-        found = [np.zeros((len(evidence), evidence.steps, size)) for size in sizes]
-        log_evidence, asks = np.zeros(len(evidence)), ~np.isnan(evidence.return_to_go)
-        size = max(CHUNK_CELLS // len(self.source), 16)
+        found, log_evidence = self.blank(evidence), np.zeros(len(evidence))
+        size, asks = max(CHUNK_CELLS // len(self.source), 16), ~np.isnan(evidence.return_to_go)
         groups = [np.flatnonzero(asks == each) for each in (False, True)]
         waiting = [rows[i : i + size] for rows in groups for i in range(0, len(rows), size)]
         while waiting:
-            rows = waiting.pop()
-            paying = np.zeros(evidence.steps, bool)
-            paying[counted] = True
-            paying &= asks[rows[0]]
+            rows, paying = waiting.pop(), np.zeros(evidence.steps, bool)
+            paying[counted] = asks[rows[0]]
             solved = _forward_backward(self._edges, evidence[rows], opening, closing, paying)
             if solved is None:
                 waiting += np.array_split(rows, min(4, len(rows)))
                 continue
             *marginals, log_evidence[rows] = solved
             for whole, part in zip(found, marginals, strict=True):
-                whole[rows] = part
-        # Where a step cannot be reached, there is nothing to prefer one label by.
-        *factors, ends = (
-            _normalised(each + (each.sum(-1, keepdims=True) == 0), -1) for each in found
-        )
-        beliefs = Beliefs(zip(self.schema.names, factors, strict=True))
-        beliefs.ends = ends if self.schema.ends else None
-        return beliefs, log_evidence
+                # Where a step cannot be reached, there is nothing to prefer one label by.
+                whole[rows] = _normalised(part + (part.sum(-1, keepdims=True) == 0), -1)
+        return found, log_evidence
 
 
 def _forward_backward(
@@ -108,24 +109,17 @@ def _forward_backward(
     goal = _fit(chain.looks[:states], evidence.goal[:, :states], size)
 
     def weights(t: int, edge: np.ndarray) -> np.ndarray:
-        """``[edges, B]``: each edge's chance, times that of what is shown of its action and end."""
+        """``[edges, B]``: each edge's chance, times that of what is shown of it."""
         found = np.broadcast_to(chain.chance[edge, None], (len(edge), size))
-        if not np.isnan(evidence.tokens[:, t, states:]).all():
-            found = (
-                found
-                * _fit(chain.looks[states:], evidence.tokens[:, t, states:], size)[
-                    chain.action[edge]
-                ]
-            )
-        real, stops, said = (
-            chain.source[edge] != over,
-            chain.target[edge] == over,
-            evidence.ends[:, t],
-        )
+        done, (said, paid) = evidence.tokens[:, t, states:], evidence.cells[:, t, [END, REWARD]].T
+        real, stops = chain.source[edge] != over, chain.target[edge] == over
+        if not np.isnan(done).all():
+            found = found * _fit(chain.looks[states:], done, size)[chain.action[edge]]
         if not np.isnan(said).all():
-            found = found * (
-                np.isnan(said) | real[:, None] & (stops[:, None] == (said == TERMINATED))
-            )
+            agrees = real[:, None] & (stops[:, None] == (said == TERMINATED))
+            found = found * (np.isnan(said) | agrees)
+        if not np.isnan(paid).all():
+            found = found * ~(abs(chain.reward[edge, None] - paid) > 1e-6)
         if evidence.has_goal.any():
             last = real & (stops | (t == evidence.steps - 1))
             found = found * np.where(last[:, None], goal[chain.source[edge]], 1)
@@ -142,7 +136,9 @@ def _forward_backward(
         edge = np.arange(len(node)) + np.repeat(firsts[state] - counts.cumsum() + counts, counts)
         if len(edge) * size > 2 * CHUNK_CELLS and size > 1:
             return None
-        if (work := work + len(edge)) > MAX_EDGES:
+        # A return's nodes only multiply, so the steps to come will cost at least as much.
+        to_come = len(edge) * paying[t + 1 :].sum() * (not chain.schema.ends)
+        if (work := work + len(edge)) + to_come > MAX_EDGES:
             raise ValueError(
                 f"This problem is too large for exact inference: the limit is {MAX_EDGES:,} "
                 "transitions over the horizon, each counted once per return so far. "
@@ -162,7 +158,7 @@ def _forward_backward(
         beta = closing(np.where(state == over, OVER, state), evidence.return_to_go - total[:, None])
     chances.append((alpha * beta).sum(0))
     out = [np.zeros((size, evidence.steps, each.shape[1] - 1)) for each in chain.looks]
-    ends = np.zeros((size, evidence.steps, 2))
+    ends, pay = (np.zeros((size, evidence.steps, k)) for k in (2, len(chain.rewards)))
     for t, (state, alpha, fit, node, edge, lands) in reversed(list(enumerate(steps))):
         onward = weights(t, edge) * beta[lands]
         flow, beta = alpha[node] * onward, _sum_by(node, len(state), onward)
@@ -170,12 +166,12 @@ def _forward_backward(
         done = _sum_by(chain.action[edge] % len(chain.looks[-1]), len(chain.looks[-1]), flow).T
         for column, (marginal, looks) in enumerate(zip(out, chain.looks, strict=True)):
             marginal[:, t] = (at if column < states else done) @ looks[:, :-1]
-        if chain.schema.ends:  # edges go on (0), stop (1), or had stopped already (2)
-            kind = (chain.target[edge] == over).astype(int) + (chain.source[edge] == over)
-            ends[:, t] = _sum_by(kind, 3, flow)[:2].T
+        flow[chain.source[edge] == over] = 0  # beliefs are given that the step is reached
+        ends[:, t] = _sum_by(1 * (chain.target[edge] == over), 2, flow).T
+        pay[:, t] = _sum_by(chain.rewards.searchsorted(chain.reward[edge]), pay.shape[2], flow).T
         beta = _normalised(beta * fit * (alpha > 0))
     with np.errstate(divide="ignore"):
-        return [*out, ends, np.log(chances).sum(0)]
+        return [*out, ends, pay, np.log(chances).sum(0)]
 
 
 def _fit(looks: list[np.ndarray], tokens: np.ndarray, size: int) -> np.ndarray:
@@ -199,35 +195,17 @@ def _normalised(weights: np.ndarray, axis: int = 0) -> np.ndarray:
     return weights / np.where(total > 0, total, 1)
 
 
-def extended(evidence: Snippets, before: int, steps: int) -> Snippets:
-    """The same evidence in a window of ``steps`` that starts earlier, with timed goals in place."""
+def in_a_row(evidence: Snippets, places: np.ndarray, steps: int) -> Snippets:
+    """The same evidence with its slots at these ``places``, ``[B, T]``, among so many steps.
+
+    A goal that has a timestep becomes a token like any other.
+    """
     tokens = np.full((len(evidence), steps, evidence.tokens.shape[2]), np.nan)
     wide = replace(Snippets.of(tokens, evidence.return_to_go), goal=evidence.goal.copy())
-    fits = min(evidence.steps, steps - before)
-    tokens[:, before : before + fits] = evidence.tokens[:, :fits]
-    wide.ends[:, before : before + fits] = evidence.ends[:, :fits]
-    wide.ends[:, :before] = 0
+    row, slot = np.nonzero(places < steps)
+    wide.cells[row, places[row, slot], :-1] = evidence.cells[row, slot, :-1]
+    wide.cells[np.arange(steps) < places[:, :1], END] = 0
     rows = np.flatnonzero(evidence.goal_step != LAST)
-    at = rows, evidence.goal_step[rows] - evidence.timestep[rows] + before
-    tokens[at], wide.goal[rows] = np.fmax(tokens[at], evidence.goal[rows]), np.nan
+    at = rows, (evidence.goal_step - evidence.timestep + places[:, 0])[rows]
+    wide.tokens[at], wide.goal[rows] = np.fmax(wide.tokens[at], evidence.goal[rows]), np.nan
     return wide
-
-
-def blank_beliefs(schema: Schema, evidence: Snippets) -> Beliefs:
-    """Even odds on everything, to be overwritten by :func:`copy_beliefs`."""
-    shape, sizes = evidence.tokens.shape[:2], [len(f.labels or ()) for f in schema.factors]
-    beliefs = Beliefs(
-        (n, np.full((*shape, k), 1 / k)) for n, k in zip(schema.names, sizes, strict=True)
-    )
-    beliefs.ends = np.full((*shape, 2), 0.5) if schema.ends else None
-    return beliefs
-
-
-def copy_beliefs(source: Beliefs, before: int, target: Beliefs, rows: np.ndarray) -> None:
-    """Put the answers about an :func:`extended` window back where they were asked."""
-    for wide, asked in zip(
-        [*source.values(), source.ends], [*target.values(), target.ends], strict=True
-    ):
-        if wide is not None and asked is not None:
-            part = wide[:, before : before + asked.shape[1]]
-            asked[rows, : part.shape[1]] = part

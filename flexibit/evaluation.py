@@ -5,29 +5,24 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 import pandas as pd
 
 from . import masks
+from .data.episodes import Episodes
 from .data.schema import Schema, whole
 from .data.snippets import Mask, Snippets
 from .data.trajectories import Trajectories
 from .heads import head_of
 from .masking import Scheme, name_of
 from .predictor import Predictor
+from .windows import chunk_size, readable
 
-CHUNK_CELLS = 4_000_000  # the probabilities that are held at once
-
-Answers = dict[str, np.ndarray]
-"""Beliefs about the targets alone: ``[targets, ...]`` for each factor."""
+Answer = tuple[int, np.ndarray, np.ndarray, np.ndarray]
+"""A column, the snippets and slots of some of its targets, and the beliefs about those."""
 Tasks = Iterable[str | Scheme] | Mapping[str, str | Scheme] | str | Scheme | None
-
-
-def chunk_size(schema: Schema, steps: int) -> int:
-    """How many snippets to ask about at once."""
-    width = sum(len(factor.labels or range(16)) for factor in schema.factors)
-    return int(np.clip(CHUNK_CELLS // (width * steps), 1, 1024))
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,81 +34,47 @@ class Exam:
     mask: Mask
 
     @staticmethod
-    def draw(data: Trajectories, scheme: str | Scheme, context: int, size: int, seed: int) -> Exam:
+    def draw(
+        data: Episodes, scheme: str | Scheme, context: int, size: int, seed: int, reach: int = 0
+    ) -> Exam:
         """Go through the data's snippets in random order, again and again, until it has enough."""
         rng = np.random.default_rng(seed)
         if len(data) == 0:
             raise ValueError("There are no episodes to score")
-        rows = np.resize(rng.permutation(data.windows(context)), whole("snippets", size))
-        batch = data.snippets(context, rows, np.random.default_rng([seed, 2]))
+        starts = data.windows(context)
+        rows = np.resize(rng.permutation(starts if len(starts) else [0]), whole("snippets", size))
+        batch = data.snippets(context, rows, np.random.default_rng([seed, 2]), reach)
         return Exam(data.schema, batch, masks.draw(scheme, data.schema, batch, rng))
 
     @cached_property
     def _questions(self) -> tuple[Snippets, np.ndarray]:
         return self.batch.show(self.mask).distinct()
 
-    def _parts(self, predictor: Predictor) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-        """A few questions at a time: a column, which of its targets they hold, and the beliefs."""
+    def answers(self, predictor: Predictor) -> Iterator[Answer]:
+        """A few at a time, since there may be too many to hold at once."""
         questions, which = self._questions
-        targets = [np.nonzero(target) for target in np.moveaxis(self.mask.target, -1, 0)]
         size = chunk_size(self.schema, questions.steps)
         for first in range(0, len(questions), size):
             beliefs = predictor.predict(questions[first : first + size])
-            for column, (rows, t) in enumerate(targets):
-                question = which[rows] - first
-                here = np.flatnonzero((question >= 0) & (question < size))
-                yield (
-                    column,
-                    here,
-                    beliefs[self.schema.factors[column].name][question[here], t[here]],
-                )
+            rows = np.flatnonzero(which // size == first // size)
+            for column, name in enumerate(self.schema.names):
+                row, t = np.nonzero(self.mask.target[rows, :, column])
+                if len(row := rows[row]):
+                    yield column, row, t, beliefs[name][which[row] - first, t]
 
-    def answers(self, predictor: Predictor) -> Answers:
-        answers, counts = {}, self.mask.target.sum((0, 1))
-        for column, here, belief in self._parts(predictor):
-            if (name := self.schema.factors[column].name) not in answers:
-                answers[name] = np.empty((counts[column], belief.shape[-1]))
-            answers[name][here] = belief
-        return answers
+    def losses(
+        self, answers: Iterable[Answer], truth: Iterable[Answer] | None = None
+    ) -> np.ndarray:
+        """``[B]``, whose mean is the task's loss, or given the true answers, its excess.
 
-    def loss(self, answers: Answers) -> np.ndarray:
-        """``[B]``, whose mean is the task's loss: cross-entropy against the real tokens."""
-        return self._per_snippet(
-            -head_of(factor).log_prob(answers[factor.name], tokens)
-            for factor, tokens in zip(self.schema.factors, self._tokens, strict=True)
-        )
-
-    def excess(self, answers: Answers, truth: Answers) -> np.ndarray:
-        """``[B]``, whose mean is the task's excess: KL from the true posterior's answers."""
-        return self._per_snippet(
-            head_of(f).kl(truth[f.name], answers[f.name]) for f in self.schema.factors
-        )
-
-    def score(self, predictor: Predictor, truth: Predictor | None = None) -> float:
-        """The loss, or given a truth the excess, without ever holding all the answers at once."""
-        losses = [np.empty(len(tokens)) for tokens in self._tokens]
-        parts = [self._parts(each) for each in (predictor, truth) if each is not None]
-        for (column, here, belief), *true in zip(*parts, strict=True):
-            head, tokens = head_of(self.schema.factors[column]), self._tokens[column][here]
-            losses[column][here] = (
-                head.kl(true[0][2], belief) if true else -head.log_prob(belief, tokens)
-            )
-        return float(self._per_snippet(losses).mean())
-
-    @cached_property
-    def _tokens(self) -> list[np.ndarray]:
-        columns = (np.moveaxis(each, -1, 0) for each in (self.batch.tokens, self.mask.target))
-        return [tokens[target] for tokens, target in zip(*columns, strict=True)]
-
-    def _per_snippet(self, losses: Iterable[np.ndarray]) -> np.ndarray:
-        """Average each factor over all its targets, sum over factors, and share out by snippet."""
-        if not self.mask.target.any():
-            return np.full(len(self.batch), np.nan)
-        shares = np.zeros(len(self.batch))
-        for column, loss in enumerate(losses):
-            rows = np.nonzero(self.mask.target[:, :, column])[0]
-            shares += np.bincount(rows, loss, len(shares)) * len(shares) / max(len(rows), 1)
-        return shares
+        Each factor is averaged over all its targets, and the factors are summed.
+        """
+        shares, counts = np.zeros(len(self.batch)), self.mask.target.sum((0, 1))
+        for (column, row, t, belief), true in zip(answers, truth or repeat(None), strict=False):
+            head, tokens = head_of(self.schema.factors[column]), self.batch.tokens[row, t, column]
+            nats = -head.log_prob(belief, tokens) if true is None else head.kl(true[3], belief)
+            shares += np.bincount(row, nats, len(shares)) * len(shares) / counts[column]
+        return shares if counts.any() else shares + np.nan
 
 
 def by_name(tasks: Tasks, schema: Schema) -> dict[str, str | Scheme]:
@@ -133,7 +94,7 @@ def exams(
     predictor: Predictor, data: Trajectories, tasks: Tasks, snippets: int, seed: int
 ) -> Iterator[tuple[str, Exam]]:
     """One exam for each task, by name."""
-    data = data.conform(predictor.schema)
+    data = readable(predictor, data, strict=True)
     for name, task in by_name(tasks, data.schema).items():
         yield name, Exam.draw(data, task, predictor.context, snippets, seed)
 
@@ -165,7 +126,7 @@ def evaluate(
         0.0
     """
     drawn = exams(predictor, data, tasks, snippets, seed)
-    losses = {name: exam.score(predictor) for name, exam in drawn}
+    losses = {name: exam.losses(exam.answers(predictor)).mean() for name, exam in drawn}
     return pd.Series(losses, name="loss").rename_axis("task")
 
 
@@ -195,5 +156,8 @@ def excess(
     """
     predictor.schema.check_matches(truth.schema, "the truth")
     drawn = exams(predictor, data, tasks, snippets, seed)
-    gaps = {name: exam.score(predictor, truth) for name, exam in drawn}
+    gaps = {
+        name: exam.losses(exam.answers(predictor), exam.answers(truth)).mean()
+        for name, exam in drawn
+    }
     return pd.Series(gaps, name="excess").rename_axis("task")

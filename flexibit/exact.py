@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from .chains import OVER, Chain, blank_beliefs, copy_beliefs, extended
+from .chains import OVER, Chain, in_a_row
 from .data.snippets import Snippets
-from .predictor import SKILLS, Beliefs, ImpossibleEvidence
+from .heads import Labels
+from .predictor import BASIC, Abilities, Beliefs, ImpossibleEvidence, heads_of
 from .worlds.tables import World, tables_of
 
 
@@ -21,8 +22,7 @@ class Exact:
         0.0352
     """
 
-    partial_states = is_exact = True
-    skills = frozenset(SKILLS) - {"rewards"}
+    partial_states = True
 
     def __init__(self, world: World) -> None:
         self.tables = tables = tables_of(world)
@@ -43,6 +43,9 @@ class Exact:
             np.where(ended, 0, tables.reward[edges]),
             chance[edges],
         )
+        skills = BASIC | {"far", "ends", "rewards", "accounts"}
+        heads = heads_of(self.schema, Labels(tuple(self.chain.rewards)))
+        self.abilities = Abilities(skills, heads, self.context, self.context, coherent=True)
 
     def predict(self, evidence: Snippets) -> Beliefs:
         """The marginal of every token. Raises :class:`ImpossibleEvidence` where there is none.
@@ -67,23 +70,29 @@ class Exact:
         Returns:
             The marginals, and log P(evidence) ``[B]``. Where that is -inf, they mean nothing.
         """
-        t = evidence.timestep[:, None] + np.arange(evidence.steps)
-        latest = max(np.max(t * evidence.valid.any(-1)), t[:, 0].max(), evidence.goal_step.max())
+        shown = evidence.times * evidence.valid.any(-1)
+        latest = max(shown.max(), evidence.timestep.max(), evidence.goal_step.max())
         if latest >= self.context:
             raise ValueError(
                 f"Timestep {latest} is past this world's episodes of {self.context} steps. "
                 "Build its tables with the horizon of the data."
             )
-        beliefs, log_evidence = blank_beliefs(self.schema, evidence), np.zeros(len(evidence))
+        found, log_evidence = self.chain.blank(evidence), np.zeros(len(evidence))
         for start in np.unique(evidence.timestep):
             rows = np.flatnonzero(evidence.timestep == start)
-            whole = extended(evidence[rows], start, self.context)
-            paying = slice(start, self.tables.horizon)
-            found, log_evidence[rows] = self.chain.posterior(
-                whole, self.tables.start, _paid_up, paying
+            whole, times = (
+                in_a_row(evidence[rows], evidence.times[rows], self.context),
+                evidence.times,
             )
-            copy_beliefs(found, start, beliefs, rows)
-        return beliefs, log_evidence
+            parts, log_evidence[rows] = self.chain.posterior(
+                whole, self.tables.start, _paid_up, slice(start, self.tables.horizon)
+            )
+            at = np.arange(len(rows))[:, None], np.minimum(times[rows], self.context - 1)
+            for column, part in zip(found, parts, strict=True):
+                column[rows] = part[at]
+        *factors, ends, rewards = found
+        columns = [*factors, ends if self.schema.ends else None, rewards, None]
+        return Beliefs(self.schema, columns), log_evidence
 
 
 def _paid_up(states: np.ndarray, owed: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
-"""All that depends on the kind of a factor: its outputs, its loss, and how its beliefs are read.
+"""How a belief about one column is read: scored, drawn from and summed up.
 
-Outputs and beliefs lie along the last axis. Tokens have the shape of the other axes.
+A belief lies along the last axis. Tokens have the shape of the other axes.
 """
 
 from __future__ import annotations
@@ -9,43 +9,54 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from scipy.special import ndtr
-from torch import Tensor
-from torch.nn import functional as F
 
 from .data.schema import Factor
-from .predictor import TINY, divergence, draw_index
 
-MIN_DEVIATION = 0.02  # of a standardised value; without a floor, sure targets swamp the loss
-MIN_STRIDES = 0.1  # the same, in units of the usual change, where that is finer
-ATOM = 1e-3  # the deviation that stands for an exact value
-SURE = 2e-4  # that of a first guess that has never been wrong; float32 can resolve no finer
-Scale = tuple[float, float]
-"""A mean and a standard deviation."""
+TINY = 1e-300
+
+
+def divergence(truth: np.ndarray, belief: np.ndarray) -> np.ndarray:
+    """KL(truth || belief) in nats, for probabilities on the last axis."""
+    return (truth * np.log(np.maximum(truth, TINY) / np.maximum(belief, TINY))).sum(-1)
+
+
+def draw_index(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """One index for each row of ``[N, K]``, in proportion to its weights."""
+    running = weights.cumsum(-1)
+    return (running <= rng.random((len(running), 1)) * running[:, -1:]).sum(-1)
 
 
 @dataclass(frozen=True)
 class Labels:
-    """A categorical factor: a logit for each label, and a probability."""
+    """A column with a few values. A belief has a probability for each.
 
-    width: int
+    Attributes:
+        values: the tokens that it takes, in rising order. A factor's are 0, 1, 2, and so on.
+    """
 
-    def loss(self, outputs: Tensor, tokens: Tensor, anchors: Tensor) -> Tensor:
-        return -outputs.log_softmax(-1).gather(-1, tokens.long()[..., None])[..., 0]
+    values: tuple[float, ...]
 
-    def belief(self, outputs: Tensor, anchors: Tensor, scale: Scale) -> np.ndarray:
-        return outputs.softmax(-1).numpy()
+    def index(self, tokens: np.ndarray) -> np.ndarray:
+        """Of the nearest value."""
+        return np.searchsorted(np.add(self.values[1:], self.values[:-1]) / 2, tokens)
+
+    def certain(self, tokens: np.ndarray, width: int) -> np.ndarray:
+        """``[N, width]``: the beliefs of one who has been shown these tokens ``[N]``."""
+        return self.index(tokens)[:, None] == np.arange(width)
 
     def log_prob(self, belief: np.ndarray, tokens: np.ndarray) -> np.ndarray:
         with np.errstate(divide="ignore"):
-            return np.log(belief[np.arange(len(tokens)), tokens.astype(int)])
+            return np.log(belief[np.arange(len(tokens)), self.index(tokens)])
 
     def draw(self, belief: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return draw_index(belief, rng)
+        return np.take(self.values, draw_index(belief, rng))
 
     def best(self, belief: np.ndarray) -> np.ndarray:
-        return belief.round(9).argmax(-1)  # so that a tie breaks one way on every processor
+        # Rounding makes a tie break one way on every processor.
+        return np.take(self.values, belief.round(9).argmax(-1))
+
+    guess = best
 
     def kl(self, truth: np.ndarray, belief: np.ndarray) -> np.ndarray:
         return divergence(truth, belief)
@@ -53,83 +64,63 @@ class Labels:
     def summary(self, belief: np.ndarray) -> np.ndarray:
         return belief
 
-    def pooled(self, summaries: np.ndarray) -> np.ndarray:
-        """The summary of an even mixture of summaries ``[N, ...]``."""
-        return summaries.mean(0)
+    def pooled(self, summaries: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """The summary of a mixture of summaries ``[N, K, ...]``, with shares ``[N, K]``."""
+        return (summaries * shares[..., None]).sum(1)
+
+    def is_wild(self, tokens: np.ndarray) -> np.ndarray:
+        return np.zeros(tokens.shape, bool)
 
 
 @dataclass(frozen=True)
 class Numbers:
-    """A continuous factor: a mixture of normals.
+    """A real-valued column. A belief is a mixture of normals.
 
-    A belief has a mean and a deviation for each, and then the weights of all but the first.
+    It has a mean and a deviation for each normal, and then the weights of all but the first.
 
     Attributes:
-        components: the normals that the network places.
-        atoms: how many values recur exactly, as a clipped action's limits do. Each has a
-            narrow normal that stays put, since one that had to be held there would shake the rest.
+        bounds: no draw passes these.
+        usual: a value outside these is wild, as 9999 for "no reading" is.
+        atoms: the values that recur exactly.
+        grain: a draw within this of an atom is that atom.
+        decimals: those that the data were rounded to, and draws are too.
     """
 
-    components: int = 1
-    atoms: int = 0
-
-    @property
-    def width(self) -> int:
-        return 3 * self.components - 1 + self.atoms
+    bounds: tuple[float, float] = (-math.inf, math.inf)
+    usual: tuple[float, float] = (-math.inf, math.inf)
+    atoms: tuple[float, ...] = ()
+    grain: float = 0
+    decimals: int | None = None
 
     def _parts(self, belief: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Means, deviations and weights, each ``[..., K]``."""
-        pairs, rest = np.split(belief, [2 * (belief.shape[-1] + 1) // 3], -1)
+        pairs = 2 * (belief.shape[-1] + 1) // 3
+        rest = belief[..., pairs:]
         weights = np.concatenate([1 - rest.sum(-1, keepdims=True), rest], -1)
-        return pairs[..., 0::2], pairs[..., 1::2], np.maximum(weights, TINY)
+        return belief[..., 0:pairs:2], belief[..., 1:pairs:2], np.maximum(weights, TINY)
 
-    def _follows(self, device: torch.device) -> Tensor:
-        """Boolean ``[components]``: those that are measured from the first guess."""
-        return torch.arange(self.components, device=device) % 2 == 0
+    def _as_recorded(self, values: np.ndarray) -> np.ndarray:
+        found = values if self.decimals is None else values.round(self.decimals)
+        for atom in self.atoms:
+            found = np.where(abs(values - atom) <= self.grain, atom, found)
+        return found.clip(*self.bounds)
 
-    def _read(self, outputs: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Means, deviations and log weights, in standardised units.
-
-        ``anchors`` holds a first guess, as a mean and a deviation, and then the atoms. Every other
-        component is measured from that guess. The rest are left free for jumps.
-        """
-        pairs, logits = outputs.tensor_split([2 * self.components], -1)
-        near = self._follows(outputs.device)
-        centre, unit = anchors[..., :1] * near, anchors[..., 1:2].where(near, 1)
-        # Components that started out alike would stay alike, so each is shifted its own way.
-        shift = torch.linspace(-1, 1, self.components, device=outputs.device)
-        means = centre + unit * (pairs[..., 0::2] + shift - shift.mean())
-        deviations = unit * F.softplus(pairs[..., 1::2] - (self.components > 1) * 1.0)
-        deviations = deviations + (unit * MIN_STRIDES).clamp(max=MIN_DEVIATION)
-        return (
-            torch.cat([means, anchors[..., 2 : 2 + self.atoms]], -1),
-            F.pad(deviations, (0, self.atoms), value=ATOM),
-            F.pad(logits, (1, 0)).log_softmax(-1),
-        )
-
-    def loss(self, outputs: Tensor, tokens: Tensor, anchors: Tensor) -> Tensor:
-        return -log_density(tokens, *self._read(outputs, anchors))
-
-    def belief(self, outputs: Tensor, anchors: Tensor, scale: Scale) -> np.ndarray:
-        means, deviations, log_weights = self._read(outputs, anchors)
-        # Training leaves a jump some small chance, and over a long sample a constant would take it.
-        is_constant = anchors[..., 1:2].float() <= SURE
-        jumps = ~F.pad(self._follows(outputs.device), (0, self.atoms))
-        log_weights = (log_weights - 20.0 * (jumps & is_constant)).log_softmax(-1)
-        pairs = torch.stack([scale[0] + scale[1] * means, scale[1] * deviations], -1).flatten(-2)
-        return torch.cat([pairs, log_weights[..., 1:].exp()], -1).numpy()
+    def certain(self, tokens: np.ndarray, width: int) -> np.ndarray:
+        place = np.arange(width)  # every normal's mean is the value, and its deviation 0
+        return tokens[:, None] * ((place % 2 == 0) & (place < 2 * (width + 1) // 3))
 
     def log_prob(self, belief: np.ndarray, tokens: np.ndarray) -> np.ndarray:
         means, deviations, weights = self._parts(belief)
-        return log_density(*map(torch.tensor, (tokens, means, deviations, np.log(weights)))).numpy()
+        each = np.log(weights / deviations) - 0.5 * ((tokens[..., None] - means) / deviations) ** 2
+        return np.logaddexp.reduce(each, -1) - 0.5 * math.log(2 * math.pi)
 
     def draw(self, belief: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         means, deviations, weights = self._parts(belief)
         picked = np.arange(len(belief)), draw_index(weights, rng)
-        return rng.normal(means[picked], deviations[picked])
+        return self._as_recorded(rng.normal(means[picked], deviations[picked]))
 
     def best(self, belief: np.ndarray) -> np.ndarray:
-        """``[N]``: the median of the heaviest mode.
+        """``[N]``: the median of the heaviest mode, which is what a greedy choice takes.
 
         The overall median can fall between two modes, and the highest peak can be a thin spike.
         """
@@ -149,7 +140,11 @@ class Numbers:
             middle = (low + high) / 2
             below = (shares * (ndtr((middle[:, None] - means) / deviations) - 0.5)).sum(1) < 0
             low, high = np.where(below, middle, low), np.where(below, high, middle)
-        return middle
+        return self._as_recorded(middle)
+
+    def guess(self, summary: np.ndarray) -> np.ndarray:
+        """What stands in for a missing value: the mean."""
+        return summary[..., 0]
 
     def kl(self, truth: np.ndarray, belief: np.ndarray) -> np.ndarray:
         """By Gauss-Hermite quadrature, which is exact for two normals."""
@@ -162,23 +157,26 @@ class Numbers:
     def summary(self, belief: np.ndarray) -> np.ndarray:
         """``[..., 2]``: the overall mean and deviation."""
         means, deviations, weights = self._parts(belief)
-        mean = (weights * means).sum(-1, keepdims=True)
-        variance = (weights * (deviations**2 + (means - mean) ** 2)).sum(-1, keepdims=True)
-        return np.concatenate([mean, np.sqrt(variance)], -1)
+        return self.pooled(np.stack([means, deviations], -1), weights)
 
-    def pooled(self, summaries: np.ndarray) -> np.ndarray:
-        return self.summary(np.append(summaries, np.full(len(summaries) - 1, 1 / len(summaries))))
+    def pooled(self, summaries: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """Wild values and usual ones are never averaged: the likelier kind stands alone."""
+        means, deviations = summaries[..., 0], summaries[..., 1]
+        wild = (means < self.usual[0]) | (means > self.usual[1])
+        shares = shares * (wild == ((shares * wild).sum(-1, keepdims=True) > 0.5))
+        mean = np.average(means, -1, shares)
+        variance = np.average(deviations**2 + (means - mean[..., None]) ** 2, -1, shares)
+        return np.stack([mean.clip(*self.bounds), variance**0.5], -1)
 
-
-def log_density(x: Tensor, means: Tensor, deviations: Tensor, log_weights: Tensor) -> Tensor:
-    """Of a mixture of normals, whose components lie along the last axis."""
-    normal = -0.5 * ((x[..., None] - means) / deviations) ** 2 - deviations.log()
-    return (normal + log_weights).logsumexp(-1) - 0.5 * math.log(2 * math.pi)
+    def is_wild(self, tokens: np.ndarray) -> np.ndarray:
+        """Whether each lies far from all that the predictor has learned."""
+        return ((tokens < self.usual[0]) | (tokens > self.usual[1])) & ~np.isin(tokens, self.atoms)
 
 
 Head = Labels | Numbers
 
 
-def head_of(factor: Factor, components: int = 1, atoms: int = 0) -> Head:
-    """Reading a belief needs only the factor, since the belief's size tells the rest."""
-    return Numbers(components, atoms) if factor.labels is None else Labels(len(factor.labels))
+def head_of(factor: Factor) -> Head:
+    if factor.labels is None:
+        return Numbers((factor.low, factor.high))
+    return Labels(tuple(range(len(factor.labels))))

@@ -6,13 +6,16 @@ import numpy as np
 import pandas as pd
 from scipy.ndimage import gaussian_filter1d
 
-from .chains import OVER, Chain, blank_beliefs, copy_beliefs, extended
+from .chains import OVER, Chain, in_a_row
 from .data.schema import Factor, whole
-from .data.snippets import LAST, TERMINATED, Snippets
+from .data.snippets import END, LAST, REWARD, TERMINATED, Snippets
 from .data.trajectories import Trajectories
-from .predictor import SKILLS, Beliefs, make_certain
+from .predictor import BASIC, Abilities, Beliefs, heads_of, make_certain
 
 MAX_COUNTS = 20_000_000
+RETURN_WORK = (
+    2_000_000  # the transitions, once for each return so far, that a return is followed over
+)
 UNKNOWN = -2
 
 
@@ -120,8 +123,7 @@ class Counted:
         (10, 4)
     """
 
-    partial_states = is_exact = True
-    skills = frozenset(SKILLS) - {"rewards"}
+    partial_states = True
 
     def __init__(
         self,
@@ -135,7 +137,7 @@ class Counted:
                 f"prior={prior!r} must be above 0, and doubt={doubt!r} between 0 and 1"
             )
         self.schema = schema = data.observed_schema()
-        data, self.longest = data.conform(schema), int(data.lengths.max())
+        data, self.longest = data.conform(schema), data.longest
         usual = self.longest if data.lengths.min() == self.longest <= 64 else min(self.longest, 10)
         self.context, self.doubt = whole("context", usual if context is None else context), doubt
         states, at = _distinct(data, schema.states, "Counting")
@@ -166,6 +168,8 @@ class Counted:
         paid = (data.rewards / self.unit).round()
         edges = _edges(data, at, did, paid, len(actions), self.openings[1], prior, doubt)
         self.chain = Chain(schema, looks, *(edges[name].to_numpy() for name in edges))
+        skills, far = BASIC | {"far", "ends"}, np.iinfo(np.int32).max
+        self.abilities = Abilities(skills, heads_of(schema), far, far, coherent=True, markov=True)
 
     def _count_returns(self, data: Trajectories, at: np.ndarray, states: int) -> None:
         """Returns are counted in whole units: exactly if the rewards allow, and else coarsely."""
@@ -187,14 +191,19 @@ class Counted:
 
     def predict(self, evidence: Snippets) -> Beliefs:
         """The marginal of every token, under the counted model."""
-        start, beliefs = evidence.timestep, blank_beliefs(self.schema, evidence)
-        to_last = evidence.has_goal & (evidence.goal_step == LAST)
-        goal = np.where(to_last, self.longest - 1, evidence.goal_step)
-        shown = (evidence.valid.any(-1) * np.arange(evidence.steps)).max(1)
-        # A window reaches to its goal, and stops with the longest episode unless it shows more.
-        room = np.clip(self.longest - start, shown + 1, evidence.steps)
-        steps = np.maximum(room, goal - start + 1)
-        kinds = np.column_stack([steps, start > 0, start + steps >= self.longest])
+        start, places = evidence.timestep, evidence.times - evidence.times[:, :1]
+        found, left = self.chain.blank(evidence)[:-1], self.longest - start
+        # The chain runs on to a goal, and follows a return as far as it can afford to.
+        goal = np.where(evidence.goal_step == LAST, left, evidence.goal_step - start + 1)
+        afford = RETURN_WORK // (len(self.chain.source) * self.rest.shape[1])
+        asks = ~np.isnan(evidence.return_to_go)
+        steps = np.maximum(goal * evidence.has_goal, np.minimum(left, afford) * asks)
+        # Where records stop matters to those two, so a window's padding must not put it off.
+        shown = (places * evidence.valid.any(-1)).max(1) + 1
+        steps = np.maximum(
+            steps, np.clip(np.where(steps > 0, left, np.inf), shown, places[:, -1] + 1)
+        )
+        kinds = np.column_stack([steps, start > 0, asks & (steps >= left)]).astype(int)
         for kind in np.unique(kinds, axis=0):
             (size, late, finishes), rows = kind, np.flatnonzero((kinds == kind).all(1))
 
@@ -207,12 +216,17 @@ class Counted:
                 # Where no path pays what is asked, the nearest ones are preferred.
                 return chance + self.doubt**3 * np.exp(-2 * (abs(owed) - abs(owed).min(0)))
 
-            wide = extended(evidence[rows], 0, size)
+            wide = in_a_row(evidence[rows], places[rows], size)
             wide.return_to_go[:] = (wide.return_to_go / self.unit).round()
+            wide.cells[..., REWARD] = np.nan
+            wide, which = wide.distinct()
             paying = slice(0, size - (finishes and self.schema.final_state))
-            found, _ = self.chain.posterior(wide, self.openings[late], closing, paying)
-            copy_beliefs(found, 0, beliefs, rows)
-        return make_certain(self.schema, beliefs, evidence)
+            parts, _ = self.chain.posterior(wide, self.openings[late], closing, paying)
+            for column, part in zip(found, parts, strict=False):
+                column[rows] = part[which[:, None], np.minimum(places[rows], size - 1)]
+        *factors, ends = found
+        columns = [*factors, ends if self.schema.ends else None, None, None]
+        return make_certain(Beliefs(self.schema, columns), evidence)
 
 
 def _smoothed(at: np.ndarray, states: int, doubt: float) -> np.ndarray:
@@ -235,13 +249,15 @@ def _edges(
     prior: float,
     doubt: float,
 ) -> pd.DataFrame:
-    """P(action | state) P(reward | both) P(next state | all three), as a row for each edge."""
-    other, stops, move = len(visits) - 1, data.ends == TERMINATED, ["source", "action"]
-    after = np.where(data.ends == 0, np.roll(at, -1), np.where(stops, OVER, UNKNOWN))
-    lone = data.schema.final_state & (did == UNKNOWN) & (data.ends > 0)
+    """P(action | state) P(reward, end | both) P(next state | all those), a row for each edge."""
+    other, ends, move = len(visits) - 1, data.cells[:, END], ["source", "action"]
+    stops = ends == TERMINATED
+    after = np.where(ends == 0, np.roll(at, -1), np.where(stops, OVER, UNKNOWN))
+    lone = data.schema.final_state & (did == UNKNOWN) & (ends > 0)
     steps = pd.DataFrame({"source": at, "action": np.where(lone, OVER, did), "target": after})
-    steps = steps.assign(reward=np.where(lone, 0, paid))[(at != UNKNOWN) & (stops | ~lone)]
-    steps = steps[(steps.action != UNKNOWN) | (steps.target != UNKNOWN)]
+    # Whether it went on is known even where the next state is not, so that is counted apart.
+    steps = steps.assign(reward=np.where(lone, 0, paid), stops=1 * stops)
+    steps = steps[(at != UNKNOWN) & (stops | ~lone)]
     usual = float(next(iter(steps.reward[steps.action != OVER].mode()), 0))
     # An unknown action or reward is borrowed from a step that is otherwise the same.
     steps["action"] = steps.action.where(steps.action != UNKNOWN)
@@ -257,13 +273,14 @@ def _edges(
     )
     pseudo = pd.Series(np.where(is_final, doubt, prior).repeat(actions), options)
     policy = pseudo.add(steps.groupby(move).size(), fill_value=0)
-    pays = steps.groupby(move).reward.value_counts(normalize=True).reset_index(name="pays")
+    by_move = steps.groupby(move)[["reward", "stops"]]
+    pays = by_move.value_counts(normalize=True).reset_index(name="pays")
     chances = (policy / policy.groupby("source").transform("sum")).reset_index(name="chance")
-    moves = chances.merge(pays, how="left").fillna({"reward": usual, "pays": 1})
+    moves = chances.merge(pays, how="left").fillna({"reward": usual, "stops": 0, "pays": 1})
     moves = moves.assign(chance=moves.chance * moves.pays).drop(columns="pays")
 
     # A move may still surprise, as often as moves that had been seen before did surprise.
-    move = [*move, "reward"]
+    move = [*move, "reward", "stops"]
     outcomes = (
         steps[steps.target != UNKNOWN].value_counts([*move, "target"]).reset_index(name="count")
     )
@@ -272,8 +289,8 @@ def _edges(
     novelty = doubt + (again == 1).sum() / max((again / (tries[tries > 1] - 1)).sum(), 1)
     moves = moves.merge(outcomes.groupby(move)["count"].sum().reset_index(name="tries"), how="left")
     moves["tries"] = moves.tries.fillna(0)
-    moves["chance"] /= moves.tries + novelty * (moves.action != OVER)
-    seen, unseen = moves.merge(outcomes), moves[moves.action != OVER]
+    moves["chance"] /= moves.tries + novelty * (moves.stops == 0)
+    seen, unseen = moves.merge(outcomes), moves[moves.stops == 0]
     stays = 0.5 * (unseen.tries == 0)  # a move that was never seen through may well change nothing
     ending = (stops.mean() if data.schema.ends else 0) * np.array([1, doubt])
     parts = [

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from .data.schema import Schema
-from .data.snippets import Mask, Snippets
+from .data.snippets import CUT, END, REWARD, RETURN, Mask, Snippets
 
 
 class Grid:
@@ -19,9 +19,9 @@ class Grid:
     Attributes:
         schema: of the data.
         shape: ``(B, T, F)``.
-        t: ``[1, T, 1]``, the timestep within the snippet.
-        k: the last timestep, T - 1.
-        end: ``[B, 1, 1]``, each snippet's last real timestep: k, unless it is padded.
+        t: ``[1, T, 1]``, the slot. Slots hold steps in a row, unless the recipe has a reach.
+        k: the last slot, T - 1.
+        end: ``[B, 1, 1]``, each snippet's last real slot: k, unless it is padded.
         start: ``[B, 1, 1]``, the timestep in its episode at which each snippet starts.
         state: boolean ``[1, 1, F]``, the factors of the state.
         action: boolean ``[1, 1, F]``, the factors of the action.
@@ -105,7 +105,7 @@ def checked(scheme: Scheme, g: Grid) -> Mask:
     if not isinstance(mask, Mask):
         raise TypeError(f"Scheme {name!r} must return a Mask, not {type(mask).__name__}")
     each = g.shape[:1]
-    shapes = g.shape, g.shape, each, g.shape[::2], each, each, g.shape[:2]
+    shapes = g.shape, g.shape, each, g.shape[::2], each, each, g.shape[:2], g.shape[:2], each
     try:
         parts = zip(vars(mask).values(), shapes, strict=True)
         mask = Mask(*(np.broadcast_to(np.asarray(part, bool), shape) for part, shape in parts))
@@ -125,13 +125,35 @@ def fitted(mask: Mask, g: Grid, batch: Snippets) -> Mask:
     # A reward is told once the state that it led to is, and every state before that one.
     history = np.logical_and.accumulate((mask.shown | g.action).all(-1), axis=1)
     told = np.pad(history[:, 1:], [(0, 0), (0, 1)])
+    told &= np.reshape(mask.accounts & mask.show_return, (-1, 1))
     return replace(
         mask,
-        show_rewards=(told | mask.show_rewards)
-        & schema.rewards
-        & np.reshape(mask.accounts & mask.show_return, (-1, 1)),
+        show_rewards=(told | mask.show_rewards) & schema.rewards,
         shown=mask.shown & valid,
         target=mask.target & valid,
         show_return=np.logical_and(mask.show_return, schema.rewards),
         show_end=(mask.shown & beyond).any((1, 2)) & schema.ends,
     )
+
+
+def must_go_on(schema: Schema, evidence: Snippets) -> np.ndarray:
+    """Boolean ``[B, T]``: the steps after which the evidence shows that there is more."""
+    valid, times = evidence.valid, evidence.times
+    latest = np.maximum((times * (valid.any(-1) | evidence.stops)).max(1), evidence.goal_step)
+    return (times < latest[:, None]) | schema.final_state & valid[:, :, ~schema.is_state].any(-1)
+
+
+def targets(schema: Schema, batch: Snippets, mask: Mask) -> np.ndarray:
+    """``[B, T, F + 3]``: the cells to predict, and NaN elsewhere.
+
+    A mask that asks for states asks where the episode ends too. A cut is no ending to learn.
+    """
+    asked, states = np.zeros(batch.cells.shape, bool), mask.target[:, :, schema.is_state]
+    imagines = (states.any((1, 2)) | ~mask.target.any((1, 2)))[:, None] & states.any()
+    asked[..., :END], asked[..., RETURN] = mask.target, mask.predict_return
+    if schema.ends:
+        told = must_go_on(schema, batch.show(mask)) | np.reshape(mask.show_end, (-1, 1))
+        asked[..., END] = imagines & ~told & (batch.cells[..., END] < CUT)
+    unpaid = np.reshape(mask.accounts & ~np.asarray(mask.show_return), (-1, 1))
+    asked[..., REWARD] = imagines & unpaid & mask.shown[:, :, 0] & ~np.asarray(mask.show_rewards)
+    return np.where(asked, batch.cells, np.nan)

@@ -10,9 +10,6 @@ from .data.schema import Schema, preview
 from .data.snippets import Mask, Snippets
 from .masking import Grid, Scheme, checked, fitted
 
-GLANCE = 2
-"""The timesteps that :func:`act` looks back over, the present one included."""
-
 
 def bc(g: Grid) -> Mask:
     """Behavioural cloning: given the history, predict the next action."""
@@ -141,13 +138,18 @@ def act(g: Grid) -> Mask:
     hidden = hidden | forgets[:, None, None] & (g.t < i)
     shown = g.state & (g.t <= i) & ~hidden | g.action & chosen & (g.t == i)
     goal = g.part_of_state() & has_goal[:, None]
-    mask = Mask(shown, ~chosen & (g.t == i), has_return, goal, accounts=True)
-    return replace(mask, show_rewards=(g.t < i)[:, :, 0])
+    mask = Mask(shown, ~chosen & (g.t == i), has_return, goal, accounts=True, general=True)
+    return replace(mask, show_rewards=(g.t < i)[:, :, 0] & has_return[:, None])
 
 
 def flexible(g: Grid) -> Mask:
-    """The default: all kinds of inference. Training adds :func:`act`, on snippets of its own."""
-    return mixture("random", "random", "partial", "all", "all", "between", *["story"] * 3)(g)
+    """The default: all kinds of inference, at times with rewards among the evidence."""
+    mask = mixture("random", "random", "partial", "all", "all", "between", *["story"] * 3)(g)
+    # A reward is mostly known once the next state is. In a table with gaps, any may be.
+    arrived = np.pad(mask.shown[:, 1:, 0], [(0, 0), (0, 1)])
+    paid = np.where(g.chance(0.8)[:, None], arrived, g.rng.random(g.shape[:2]) < 0.8)
+    paid &= (g.chance(0.5) & ~np.asarray(mask.show_return))[:, None]
+    return replace(mask, show_rewards=paid, general=True)
 
 
 def fixed_rate(rate: float) -> Scheme:
@@ -176,8 +178,6 @@ def mixture(*schemes: str | Scheme) -> Scheme:
     Returns:
         The scheme.
     """
-    if len(schemes) == 1:
-        return named(schemes[0])
 
     def mixed(g: Grid) -> Mask:
         masks = [vars(checked(named(scheme), g)).values() for scheme in schemes]

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Protocol
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 import numpy as np
+import pandas as pd
 
-from .data.schema import Factor, Schema, preview
+from .data.schema import Schema, preview
 from .data.snippets import Snippets
-
-TINY = 1e-300
+from .heads import Head, Labels, Numbers, head_of
+from .heads import divergence as divergence
+from .heads import draw_index as draw_index
 
 
 class Beliefs(dict[str, np.ndarray]):
@@ -21,8 +25,12 @@ class Beliefs(dict[str, np.ndarray]):
         rewards: the distribution of each step's reward, from a predictor that has one.
     """
 
-    ends: np.ndarray | None = None
-    rewards: np.ndarray | None = None
+    def __init__(self, schema: Schema, columns: Sequence[Any]) -> None:
+        """From a belief for each column, or None where there is none."""
+        *factors, self.ends, self.rewards, _ = columns
+        pairs = zip(schema.names, factors, strict=True)
+        super().__init__({name: belief for name, belief in pairs if belief is not None})
+        self.schema = schema
 
     @property
     def reached(self) -> np.ndarray:
@@ -31,6 +39,26 @@ class Beliefs(dict[str, np.ndarray]):
         if self.ends is not None:
             reached[..., 1:] = self.ends[..., :-1, 0].cumprod(-1)
         return reached
+
+    def to_frame(self) -> pd.DataFrame:
+        """Write marginals out as a tidy table.
+
+        Returns:
+            For each ``t`` and ``factor``, a row for each ``label`` with its ``probability``, or
+            one with a ``mean`` and a ``deviation``. Where episodes end, ``reached`` is there too.
+        """
+        parts = []
+        for name, belief in self.items():
+            labels, t = self.schema.factors[self.schema.index(name)].labels, np.arange(len(belief))
+            rows: dict[str, Any] = {"t": t.repeat(len(labels or [0])), "factor": name}
+            if labels is None:
+                rows |= {"mean": belief[:, 0], "deviation": belief[:, 1]}
+            else:
+                listed = pd.Series(labels * len(t), dtype=object)
+                rows |= {"label": listed, "probability": belief.ravel()}
+            parts.append(pd.DataFrame(rows))
+        table = pd.concat(parts).sort_values("t", kind="stable", ignore_index=True)
+        return table if self.ends is None else table.assign(reached=self.reached[table.t])
 
     def __missing__(self, name: str) -> np.ndarray:
         raise KeyError(f"{name!r} is not among the factors predicted, {preview(list(self))}")
@@ -51,11 +79,12 @@ class Predictor(Protocol):
     @property
     def partial_states(self) -> bool: ...
 
-    def predict(self, evidence: Snippets) -> Beliefs:
+    def predict(self, evidence: Snippets) -> Mapping[str, np.ndarray]:
         """A distribution for every token.
 
         Args:
-            evidence: B snippets, with NaN for all that is hidden.
+            evidence: B snippets, with NaN for all that is hidden. ``evidence.tokens`` is
+                ``[B, T, F]``, and ``evidence.return_to_go`` is ``[B]``.
 
         Returns:
             By factor, probabilities ``[B, T, labels]``. For a continuous one, a mean and a
@@ -65,6 +94,8 @@ class Predictor(Protocol):
         ...
 
 
+GLANCE = 2
+"""The slots in the short windows on which a model practises acting."""
 SKILLS = {
     "states": "to predict states",
     "actions": "to predict actions",
@@ -72,62 +103,77 @@ SKILLS = {
     "partial": "on states or actions in part",
     "goal": "with a later state shown",
     "waypoints": "with later states shown, other than the last of its context",
-    "far": "with a goal beyond its context",
     "late": "with the first steps hidden",
+    "far": "with a goal beyond its context",
+    "ends": "to predict when episodes end",
     "rewards": "to predict rewards",
+    "accounts": "with the return brought up to date",
+    "feedback": "with rewards shown as evidence",
+    "acting": "to act on short windows",
 }
-"""What a network may have been trained for. It may also have "ends", "accounts" and "glance"."""
+"""What a network may have been trained for."""
+BASIC = frozenset({"states", "actions", "return", "partial", "goal", "waypoints", "late"})
+"""The questions that need nothing but a window of tokens."""
 
 
-def skills_of(predictor: Predictor) -> frozenset[str]:
-    """A network knows what it was trained for. Any other predictor answers all that it can see."""
-    seen = (
-        frozenset(SKILLS)
-        - {"far", "rewards"}
-        - (set() if predictor.partial_states else {"partial"})
-    )
-    return getattr(predictor, "skills", seen)
+@dataclass(frozen=True)
+class Abilities:
+    """What the queries need to know of a predictor.
+
+    Attributes:
+        skills: the kinds of question that it can answer; see ``SKILLS``.
+        heads: how to read its beliefs about each column.
+        reach: the most timesteps that one of its windows may span.
+        memory: the steps that it acts on, the present one included.
+        coherent: its answers are the marginals of one distribution, in windows of any length.
+        markov: to it, nothing beyond a wholly known state matters.
+        tolerances: by name, how far off a real value or the return may be and still count.
+        predict_at: a quicker way to its beliefs about some columns, at some of the B * T slots.
+    """
+
+    skills: frozenset[str]
+    heads: Sequence[Head]
+    reach: int
+    memory: int
+    coherent: bool = False
+    markov: bool = False
+    tolerances: Mapping[str, float] = field(default_factory=dict)
+    predict_at: Callable[[Snippets, np.ndarray, Sequence[int]], list[np.ndarray]] | None = None
+
+    @property
+    def glances(self) -> bool:
+        """Whether it has practised acting on short windows, and its memory fits in one."""
+        return "acting" in self.skills and self.memory <= GLANCE
+
+
+def heads_of(schema: Schema, reward: Head = Numbers()) -> list[Head]:
+    """For each column."""
+    return [*map(head_of, schema.factors), Labels((0, 1)), reward, Numbers()]
+
+
+def abilities_of(predictor: Predictor) -> Abilities:
+    """A predictor that does not describe itself sees steps in a row, and answers what it sees."""
+    if own := getattr(predictor, "abilities", None):
+        return own
+    skills = BASIC if predictor.partial_states else BASIC - {"partial"}
+    return Abilities(skills, heads_of(predictor.schema), predictor.context, predictor.context)
 
 
 def need(predictor: Predictor, skill: str, purpose: str) -> None:
     """Refuse a question that the predictor cannot have learned to answer."""
-    if skill not in skills_of(predictor):
+    if skill not in abilities_of(predictor).skills:
         raise ValueError(
             f"{purpose}, but this model was never trained {SKILLS[skill]}. "
             "One from fb.train(data), with the default scheme, is."
         )
 
 
-def reward_factor(predictor: Predictor) -> Factor | None:
-    """The values that a predictor's beliefs about rewards range over, if it has any."""
-    return getattr(predictor, "reward", None)
-
-
-def is_exact(predictor: Predictor) -> bool:
-    """Whether its answers are the marginals of one distribution, in windows of any length."""
-    return getattr(predictor, "is_exact", False)
-
-
-def tolerances(predictor: Predictor) -> dict[str, float]:
-    """How far off a real value may be and still count: a tenth of its deviation in the data."""
-    return {name: spread / 10 for name, spread in getattr(predictor, "spreads", {}).items()}
-
-
-def make_certain(schema: Schema, beliefs: Beliefs, evidence: Snippets) -> Beliefs:
+def make_certain(beliefs: Beliefs, evidence: Snippets) -> Beliefs:
     """Overwrite the belief about each shown token with the token itself."""
-    valid = evidence.valid
-    for column, factor in enumerate(schema.factors):
-        shown, belief = valid[:, :, column], beliefs[factor.name]
-        belief[shown] = certain(factor, evidence.tokens[:, :, column][shown], belief.shape[-1])
+    for factor, tokens in zip(beliefs.schema.factors, evidence.tokens.T, strict=True):
+        shown, belief = ~np.isnan(tokens.T), beliefs[factor.name]
+        belief[shown] = head_of(factor).certain(tokens.T[shown], belief.shape[-1])
     return beliefs
-
-
-def certain(factor: Factor, tokens: np.ndarray, width: int) -> np.ndarray:
-    """``[N, width]``: the beliefs of one who has been shown these tokens ``[N]``."""
-    place = np.arange(width)
-    if factor.labels is None:  # every component's mean is the value, and its deviation 0
-        return tokens[:, None] * ((place % 2 == 0) & (place < 2 * (width + 1) // 3))
-    return tokens[:, None] == place
 
 
 class ImpossibleEvidence(ValueError):
@@ -142,16 +188,4 @@ class ImpossibleEvidence(ValueError):
         self.rows = rows
 
     def __str__(self) -> str:
-        share = f" in {self.rows.sum()} of {len(self.rows)} snippets" if len(self.rows) > 1 else ""
-        return f"The evidence is impossible{share}: it has probability zero in this world"
-
-
-def divergence(truth: np.ndarray, belief: np.ndarray) -> np.ndarray:
-    """KL(truth || belief) in nats, for probabilities on the last axis."""
-    return (truth * np.log(np.maximum(truth, TINY) / np.maximum(belief, TINY))).sum(-1)
-
-
-def draw_index(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """One index for each row of ``[N, K]``, in proportion to its weights."""
-    running = weights.cumsum(-1)
-    return (running <= rng.random((len(running), 1)) * running[:, -1:]).sum(-1)
+        return "The evidence is impossible: it has probability zero in this world"

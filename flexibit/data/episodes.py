@@ -10,7 +10,15 @@ import numpy as np
 import pandas as pd
 
 from .schema import Schema, first
-from .snippets import CUT, GOES_ON, LAST, TERMINATED, Snippets
+from .snippets import CUT, END, GOES_ON, LAST, OVER, TERMINATED, Snippets
+
+JUMPS = 0, 0, 0.15, 0.15, 0.4
+"""Each training window takes one of these as its chance of a jump from a slot to the next."""
+
+
+def ranges(firsts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The rows of several stretches, end to end."""
+    return np.arange(lengths.sum()) + np.repeat(firsts - (np.cumsum(lengths) - lengths), lengths)
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,7 @@ class Episodes:
     times: pd.Index | None = None
     met: np.ndarray | None = None
     columns: Columns = Columns()
+    past: Episodes | None = None
 
     @classmethod
     def from_padded(
@@ -80,8 +89,13 @@ class Episodes:
         return np.cumsum(self.lengths) - self.lengths
 
     @cached_property
-    def _longest(self) -> int:
-        return int(self.lengths.max())
+    def starts(self) -> np.ndarray:
+        """``[E]``: each episode's first timestep, which is 0 unless its past was split off."""
+        return 0 * self.lengths if self.past is None else self.past.starts + self.past.lengths
+
+    @cached_property
+    def longest(self) -> int:
+        return int((self.starts + self.lengths).max())
 
     @cached_property
     def last_rows(self) -> np.ndarray:
@@ -96,14 +110,14 @@ class Episodes:
     @cached_property
     def timesteps(self) -> np.ndarray:
         """``[N]``: each row's timestep within its episode."""
-        return np.arange(len(self.tokens)) - self.offsets[self.episode_of]
+        return np.arange(len(self.tokens)) - (self.offsets - self.starts)[self.episode_of]
 
     @cached_property
-    def ends(self) -> np.ndarray:
-        """``[N]``: what follows each step."""
-        ends = np.full(len(self.tokens), float(GOES_ON))
+    def cells(self) -> np.ndarray:
+        """``[N, F + 3]``: every column of each step, as :class:`Snippets` has them."""
+        ends = np.full(len(self.tokens), GOES_ON)
         ends[self.last_rows] = np.where(self.terminated, TERMINATED, CUT)
-        return ends
+        return np.column_stack([self.tokens, ends, self.rewards, self.returns_to_go])
 
     @cached_property
     def returns_to_go(self) -> np.ndarray:
@@ -133,34 +147,68 @@ class Episodes:
             Those episodes, in that order.
         """
         picked = np.atleast_1d(np.arange(len(self))[episodes])
-        lengths = self.lengths[picked]
-        shift = self.offsets[picked] - (np.cumsum(lengths) - lengths)
-        rows = np.arange(lengths.sum()) + np.repeat(shift, lengths)
-        where = dict.fromkeys(["tokens", "rewards", "times"], rows)
-        where |= dict.fromkeys(["lengths", "terminated", "truncated", "ids", "met"], picked)
-        parts = {name: getattr(self, name) for name in where}
-        return replace(self, **{k: v[where[k]] for k, v in parts.items() if v is not None})
+        chosen = self._stretches(picked, self.offsets[picked], self.lengths[picked])
+        return replace(chosen, past=self.past and self.past.select(picked))
 
-    def split(self, share: float = 0.2, *, seed: int = 0) -> tuple[Self, Self]:
-        """Hold out some of the episodes at random.
+    def _stretches(self, episodes: np.ndarray, firsts: np.ndarray, lengths: np.ndarray) -> Self:
+        where = dict.fromkeys(["tokens", "rewards", "times"], ranges(firsts, lengths))
+        where |= dict.fromkeys(["terminated", "truncated", "ids", "met"], episodes)
+        parts = {name: getattr(self, name) for name in where}
+        kept = {name: part[where[name]] for name, part in parts.items() if part is not None}
+        return replace(self, lengths=lengths, **kept)
+
+    def first(self, steps: int | np.ndarray) -> Self:
+        """Each episode, cut off after so many steps."""
+        ended, lengths = self.terminated & (self.lengths <= steps), np.minimum(self.lengths, steps)
+        early = self._stretches(np.arange(len(self)), self.offsets, lengths)
+        return replace(early, terminated=ended, truncated=~ended)
+
+    def split(self, share: float = 0.2, *, by: str = "episode", seed: int = 0) -> tuple[Self, Self]:
+        """Hold out some of the data.
 
         Args:
             share: the share to hold out.
-            seed: of the choice.
+            by: ``"episode"`` holds out whole episodes, at random. ``"time"`` holds out the end of
+                each one, which keeps its timesteps, and keeps its past as evidence.
+            seed: of the choice of episodes.
 
         Returns:
-            The rest, and those held out.
+            The rest, and what is held out.
         """
+        if by not in ("episode", "time"):
+            raise ValueError(f"by must be 'episode' or 'time', not {by!r}")
         count = round(share * len(self))
-        if not 0 < count < len(self):
-            raise ValueError(f"A share of {share!r} of {len(self)} episodes leaves one part empty")
-        held = np.random.default_rng(seed).permutation(len(self)) < count
-        return self.select(~held), self.select(held)
+        if by == "episode" and 0 < count < len(self):
+            held = np.random.default_rng(seed).permutation(len(self)) < count
+            return self.select(~held), self.select(held)
+        late = np.minimum(np.round(share * self.lengths).astype(int), self.lengths - 1)
+        if by == "episode" or not (0 < share < 1 and late.any()):
+            advice = "; a few long ones can be split with by='time'" * (by == "episode")
+            raise ValueError(
+                f"A share of {share!r} of {len(self)} episodes leaves one part empty{advice}"
+            )
+        early, some = self.first(self.lengths - late), np.flatnonzero(late)
+        later = self._stretches(some, (self.offsets + early.lengths)[some], late[some])
+        return early, replace(later, past=early.select(some))
+
+    def with_past(self) -> tuple[Self, np.ndarray]:
+        """The episodes from their first steps on, and the rows of those that are these."""
+        if self.past is None:
+            return self, np.arange(len(self.tokens))
+        past, lengths = self.past.with_past()[0], self.starts + self.lengths
+        order = np.argsort(np.r_[past.episode_of, self.episode_of], kind="stable")
+        tokens, rewards = (
+            np.r_[past.tokens, self.tokens][order],
+            np.r_[past.rewards, self.rewards][order],
+        )
+        whole = replace(
+            self, tokens=tokens, rewards=rewards, lengths=lengths, times=None, past=None
+        )
+        return whole, np.flatnonzero(order >= len(past.tokens))
 
     def observed_schema(self) -> Schema:
         """The schema, with what these episodes show of how episodes run."""
-        longest = int(self.lengths.max())
-        ends = bool((self.terminated | ~self.truncated & (self.lengths < longest)).any())
+        ends = bool(self.terminated.any())
         acted = ~np.isnan(self.tokens[:, ~self.schema.is_state]).all(1)
         # An episode with no actions at all cannot say whether its last state would have had one.
         tells = np.add.reduceat(acted, self.offsets) > 0
@@ -168,7 +216,7 @@ class Episodes:
         return replace(
             self.schema,
             best_return=None if np.isnan(returns).all() else float(np.nanmax(returns)),
-            longest=longest if ends or self.lengths.min() == longest else None,
+            longest=self.longest if ends or np.ptp(self.lengths) == 0 else None,
             ends=ends,
             final_state=bool(tells.any() and acted[self.last_rows[tells]].mean() < 0.5),
         )
@@ -177,29 +225,24 @@ class Episodes:
         """The same data as a predictor of that schema reads them.
 
         Its labels may be more, or in another order. One that it lacks is an error, or unless
-        ``strict`` a gap. An episode that does not say how it stopped is taken to have terminated,
-        unless it lasted as long as any that the predictor knows.
+        ``strict`` a gap.
         """
         schema.check_matches(self.schema, "the data", labels=False)
-        tokens = self.tokens
-        if schema.factors != self.schema.factors:
-            tokens = self.schema.translate(tokens, schema.factors)
-            for factor, new in zip(schema.factors, tokens.T, strict=True):
-                old = self.tokens[:, column := self.schema.index(factor.name)]
-                if strict and (row := first(np.isnan(new) & ~np.isnan(old))) is not None:
-                    factor.token(self.schema.factors[column].label(old[row]))  # names the label
-        ended = self.terminated | ~self.truncated & schema.ends & (
-            self.lengths < (schema.longest or 0)
-        )
+        tokens = self.schema.translate(self.tokens, schema.factors)
+        for factor, new in zip(schema.factors, tokens.T, strict=True):
+            old = self.tokens[:, column := self.schema.index(factor.name)]
+            if strict and (row := first(np.isnan(new) & ~np.isnan(old))) is not None:
+                factor.token(self.schema.factors[column].label(old[row]))  # names the label
         own = replace(schema, rewards=self.schema.rewards and schema.rewards)
-        return replace(self, schema=own, tokens=tokens, terminated=ended, truncated=~ended)
+        past = self.past and self.past.conform(schema, strict)
+        return replace(self, schema=own, tokens=tokens, past=past)
 
     def windows(self, context: int) -> np.ndarray:
         """The first row of every snippet: each row, unless the context holds every episode whole.
 
         A snippet that would be all gaps is left out.
         """
-        starts = self.offsets if self.lengths.max() <= context else np.arange(len(self.tokens))
+        starts = self.offsets if self.longest <= context else np.arange(len(self.tokens))
         seen = np.append(0, np.cumsum(~np.isnan(self.tokens).all(1)))
         stops = np.minimum(starts + context, self.last_rows[self.episode_of[starts]] + 1)
         return starts[seen[stops] > seen[starts]]
@@ -209,35 +252,45 @@ class Episodes:
         context: int,
         first_rows: np.ndarray | None = None,
         rng: np.random.Generator | None = None,
+        reach: int = 0,
     ) -> Snippets:
         """Cut windows, padded where they run past an episode's end.
 
         Args:
-            context: the timesteps in each.
+            context: the slots in each.
             first_rows: the rows at which they start; by default, all that one may start at.
             rng: makes half of the goals a state at a random distance, not the episode's last.
+            reach: with ``rng``, lets windows jump over steps, and span up to so many.
 
         Returns:
             A snippet for each first row.
         """
         start = self.windows(context) if first_rows is None else first_rows
-        last = self.last_rows[self.episode_of[start]]
-        rows = start[:, None] + np.arange(context)
-        real, rows = rows <= last[:, None], np.minimum(rows, last[:, None])
+        last, t = self.last_rows[self.episode_of[start]], self.timesteps[start]
+        ahead = np.tile(np.arange(context), (len(start), 1))
         goal, timed = last, np.zeros(len(start), bool)
         if rng is not None:
             # Near goals and far ones matter alike, so the distance is uniform in its logarithm.
-            later = start + ((2.0 * self._longest) ** rng.random(len(start))).astype(int)
+            later = start + ((2.0 * self.longest) ** rng.random(len(start))).astype(int)
             coin = rng.random(len(start))
-            goal = np.where(coin < 0.5, np.minimum(later, last), last)
-            timed = coin < 0.7
-        return Snippets(
-            np.where(real[..., None], self.tokens[rows], np.nan),
-            np.where(real, self.rewards[rows], np.nan),
-            np.where(real, self.ends[rows], np.nan),
-            self.returns_to_go[start],
-            self.timesteps[start],
-            real.sum(1),
-            np.where(self.schema.is_state, self.tokens[goal], np.nan),
-            np.where(timed, self.timesteps[goal], LAST),
-        )
+            goal, timed = np.where(coin < 0.5, np.minimum(later, last), last), coin < 0.7
+            if reach > context:
+                ahead[:, 1:] += _skipped(np.minimum(reach, self.longest - t), context, rng)
+        rows = start[:, None] + ahead
+        real = rows <= last[:, None]
+        cells = np.where(real[..., None], self.cells[np.minimum(rows, last[:, None])], np.nan)
+        cells[~real & ~(rows == last[:, None]).any(1, keepdims=True), END] = OVER
+        state = np.where(self.schema.is_state, self.tokens[goal], np.nan)
+        goal_step = np.where(timed, self.timesteps[goal], LAST)
+        return Snippets(cells, t[:, None] + ahead, real.sum(1), state, goal_step)
+
+
+def _skipped(spans: np.ndarray, context: int, rng: np.random.Generator) -> np.ndarray:
+    """``[B, context - 1]``: the steps jumped over so far, in windows of at most these spans.
+
+    No span may depend on its own episode's length, or the jumps would give the end away.
+    """
+    spare, shape = np.maximum(spans - context, 0)[:, None], (len(spans), context - 1)
+    jumps = rng.random(shape) < rng.choice(JUMPS, (len(spans), 1))
+    skipped = np.cumsum(jumps * (1.0 + spare) ** rng.random(shape), 1)
+    return (skipped * np.minimum(spare / np.maximum(skipped[:, -1:], 1), 1)).astype(int)

@@ -121,7 +121,7 @@ class Factor:
 class Schema:
     """The factors of a timestep, and how episodes of them run.
 
-    A model's schema takes the last four from its training data, and a world's from its rules.
+    A model's schema takes the last five from its training data, and a world's from its rules.
 
     Attributes:
         factors: one or more of the state, and then any of the action.
@@ -129,8 +129,10 @@ class Schema:
         returns: every return that an episode can have, where the world is known well enough.
         best_return: the highest return that was recorded.
         longest: the timesteps in the longest episode.
-        ends: whether an episode can end of itself. If none can, ``longest`` is a fixed horizon.
+        ends: whether an episode can end of itself.
         final_state: whether an episode's last timestep is a state with no action.
+        horizon: the timesteps in every episode, where a world has declared that. A table never
+            does, so it can be asked about past its last step.
     """
 
     factors: tuple[Factor, ...]
@@ -140,6 +142,7 @@ class Schema:
     longest: int | None = None
     ends: bool = False
     final_state: bool = False
+    horizon: int | None = None
 
     def __post_init__(self) -> None:
         if len(self.factors) > MAX_FACTORS:
@@ -174,11 +177,6 @@ class Schema:
     def is_state(self) -> np.ndarray:
         """Boolean ``[F]``: which factors belong to the state."""
         return np.array([factor.role == "state" for factor in self.factors])
-
-    @property
-    def horizon(self) -> int | None:
-        """The timesteps in every episode, if that is fixed."""
-        return None if self.ends else self.longest
 
     def index(self, name: str) -> int:
         if name not in self.names:

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-GOES_ON, TERMINATED, CUT = 0, 1, 2
-"""What follows a step: another, the episode's own end, or the end of the record."""
+END, REWARD, RETURN = -3, -2, -1
+"""The columns that follow a step's factors: what comes after it, its reward, its return-to-go."""
+GOES_ON, TERMINATED, CUT, OVER = 0, 1, 2, 3
+"""After a step comes another, the episode's end or the record's. A slot past those is ``OVER``."""
 LAST = -1
 """The timestep of an episode's last state, whenever that comes."""
-END, REWARD = -1, -2
-"""The two things that a step has besides its factors, numbered as if they were columns."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +29,10 @@ class Mask:
             shown states. Without it, predict the rewards.
         show_end: boolean ``[B]``, which :func:`draw` works out: show where the episode stops.
         show_rewards: boolean, broadcasting to ``[B, T]``: those rewards, and any others to show.
+        predict_return: boolean, broadcasting to ``[B, T]``: predict the return-to-go at these
+            steps, as :func:`improve` does.
+        general: boolean, broadcasting to ``[B]``: the mask is meant to prepare for every query.
+            See :meth:`Recipe.for_data` for what a scheme of such masks is given.
     """
 
     shown: np.ndarray
@@ -38,28 +42,24 @@ class Mask:
     accounts: np.ndarray | bool = False
     show_end: np.ndarray | bool = False
     show_rewards: np.ndarray | bool = False
+    predict_return: np.ndarray | bool = False
+    general: np.ndarray | bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class Snippets:
-    """A batch of B windows, each of T timesteps with F factors. NaN always means "not known".
+    """A batch of B windows. Each has T slots, and a slot holds one step. NaN means "not known".
 
     Attributes:
-        tokens: ``[B, T, F]``.
-        rewards: ``[B, T]``.
-        ends: ``[B, T]``: ``GOES_ON``, ``TERMINATED`` or ``CUT``.
-        return_to_go: ``[B]``, the reward from the window's first step to the episode's end.
-        timestep: ``[B]``, where in its episode each window starts.
-        lengths: ``[B]``, how many of the T steps are real. The others are padding.
+        cells: ``[B, T, F + 3]``: a step's F factors, and then ``END``, ``REWARD`` and ``RETURN``.
+        times: ``[B, T]``, the timestep in each slot. They rise, but need not be in a row.
+        lengths: ``[B]``, how many of the T slots are real. The others are padding.
         goal: ``[B, F]``, one later state, which may lie far beyond the window.
         goal_step: ``[B]``, its timestep in the episode, or ``LAST``.
     """
 
-    tokens: np.ndarray
-    rewards: np.ndarray
-    ends: np.ndarray
-    return_to_go: np.ndarray
-    timestep: np.ndarray
+    cells: np.ndarray
+    times: np.ndarray
     lengths: np.ndarray
     goal: np.ndarray
     goal_step: np.ndarray
@@ -68,38 +68,39 @@ class Snippets:
     def of(tokens: np.ndarray, return_to_go: Any = np.nan) -> Snippets:
         """The starts of episodes, with nothing known but these tokens and returns."""
         size, steps, factors = tokens.shape
-        return Snippets(
-            tokens,
-            rewards=np.full((size, steps), np.nan),
-            ends=np.full((size, steps), np.nan),
-            return_to_go=np.full(size, return_to_go, float),
-            timestep=np.zeros(size, int),
-            lengths=np.full(size, steps),
-            goal=np.full((size, factors), np.nan),
-            goal_step=np.full(size, LAST),
-        )
+        cells = np.dstack([tokens, np.full((size, steps, 3), np.nan)])
+        cells[:, 0, RETURN] = return_to_go
+        times, goal = np.tile(np.arange(steps), (size, 1)), np.full((size, factors), np.nan)
+        return Snippets(cells, times, np.full(size, steps), goal, np.full(size, LAST))
 
     @staticmethod
     def join(parts: Sequence[Snippets]) -> Snippets:
-        return Snippets(*map(np.concatenate, zip(*(part.arrays for part in parts), strict=True)))
-
-    @property
-    def arrays(self) -> list[np.ndarray]:
-        return [getattr(self, field.name) for field in fields(self)]
+        return Snippets(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
 
     def __len__(self) -> int:
-        return len(self.tokens)
+        return len(self.cells)
 
     def __getitem__(self, rows: Any) -> Snippets:
-        return Snippets(*(array[rows] for array in self.arrays))
+        return Snippets(*(array[rows] for array in vars(self).values()))
 
-    def column(self, column: int) -> np.ndarray:
-        """``[B, T]``, as a view: one factor, or ``END`` or ``REWARD``."""
-        return self.tokens[..., column] if column >= 0 else (self.rewards, self.ends)[column]
+    @property
+    def tokens(self) -> np.ndarray:
+        """``[B, T, F]``: the factors alone."""
+        return self.cells[..., :END]
+
+    @property
+    def return_to_go(self) -> np.ndarray:
+        """``[B]``: the reward from the window's first step to the episode's end."""
+        return self.cells[:, 0, RETURN]
+
+    @property
+    def timestep(self) -> np.ndarray:
+        """``[B]``: where in its episode each window starts."""
+        return self.times[:, 0]
 
     @property
     def steps(self) -> int:
-        return self.tokens.shape[1]
+        return self.cells.shape[1]
 
     @property
     def valid(self) -> np.ndarray:
@@ -113,28 +114,25 @@ class Snippets:
     @property
     def stops(self) -> np.ndarray:
         """Boolean ``[B, T]``: the steps that are known to be the last."""
-        return self.ends > GOES_ON
+        return self.cells[..., END] > GOES_ON
 
     def distinct(self) -> tuple[Snippets, np.ndarray]:
         """The snippets that differ, and which of them each one is. Many questions recur."""
-        if len(self) == 1:
-            return self, np.zeros(1, int)
-        flat = np.column_stack([array.reshape(len(self), -1) for array in self.arrays])
-        rows = np.ascontiguousarray(np.nan_to_num(flat, nan=np.inf))
-        _, firsts, which = np.unique(
-            rows.view(f"V{rows[0].nbytes}")[:, 0], return_index=True, return_inverse=True
-        )
+        flat = np.column_stack([array.reshape(len(self), -1) for array in vars(self).values()])
+        seen: dict[bytes, int] = {}
+        twins = [seen.setdefault(row.tobytes(), i) for i, row in enumerate(flat)]
+        firsts, which = np.unique(twins, return_inverse=True)
         return self[firsts], which
 
     def show(self, mask: Mask) -> Snippets:
         """Erase all that the mask hides, so that no predictor can peek at it."""
-        tokens = np.where(mask.shown, self.tokens, np.nan)
+        shown = np.empty(self.cells.shape, bool)
+        shown[..., :END], shown[..., REWARD] = mask.shown, mask.show_rewards
+        shown[..., END] = np.reshape(mask.show_end, (-1, 1)) & self.stops
+        # The return is brought up to date for as long as every reward is shown.
+        shown[:, 0, RETURN], shown[:, 1:, RETURN] = mask.show_return, shown[:, :-1, REWARD]
+        shown[..., RETURN] = np.logical_and.accumulate(shown[..., RETURN], 1)
         goal = np.where(mask.show_goal, self.goal, np.nan)
-        return replace(
-            Snippets.of(tokens, np.where(mask.show_return, self.return_to_go, np.nan)),
-            rewards=np.where(mask.show_rewards, self.rewards, np.nan),
-            ends=np.where(np.reshape(mask.show_end, (-1, 1)) & self.stops, self.ends, np.nan),
-            timestep=self.timestep,
-            goal=goal,
-            goal_step=np.where(np.isnan(goal).all(1), LAST, self.goal_step),
-        )
+        step = np.where(np.isnan(goal).all(1), LAST, self.goal_step)
+        cells = np.where(shown, self.cells, np.nan)
+        return Snippets(cells, self.times, np.full(len(self), self.steps), goal, step)

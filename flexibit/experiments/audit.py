@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from .. import masks
 from ..network.backbones import BACKBONES, Shape
-from ..network.learning import Recipe
-from .doorkey import DoorKeyTrial, MoodyTrial
-from .runner import Batch
+from ..network.recipe import Recipe
+from .doorkey import counting, trial
+from .jobs import Batch
 from .tuning import Read
 
+EXTRA = "outcome", "onward", "onward", "story", "story", "opening"
+MIXED = masks.mixture(*["random"] * 3, "partial", *["all"] * 3, *EXTRA)
 # Spliced episodes are too many to memorise, so this trades regularisation for depth and time.
 BEST = Recipe(
     steps=5300,
@@ -26,64 +29,52 @@ BEST = Recipe(
 SHORT = replace(
     BEST, steps=Recipe.steps, batch=Recipe.batch, spliced_episodes=Recipe.spliced_episodes
 )
-SIZES = (50, 500, 5000)
-
-
-def best_trial() -> DoorKeyTrial:
-    """It has no validation set: the 500 trajectories are all that it ever sees."""
-    return DoorKeyTrial(scheme="mixed", recipe=BEST, splice=True, validation=0, keep=True)
-
-
-def _short() -> DoorKeyTrial:
-    return replace(best_trial(), recipe=SHORT, keep=False)
+# It has no validation set: the 500 trajectories are all that it ever sees.
+BEST_JOB = trial(validation=0, scheme=MIXED, recipe=BEST, splice=True, keep=True)
+SHORT_JOB = replace(BEST_JOB, recipe=SHORT, keep=False)
 
 
 def best(read: Read) -> Batch:
-    yield {"model": "doorkey-best", "ship": "doorkey-best"}, best_trial()
+    yield {"model": "doorkey-best", "ship": "doorkey-best"}, BEST_JOB
 
 
 def ablations(read: Read) -> Batch:
     """One change at a time."""
-    full = _short()
-    changed = {
-        "all ingredients": full,
-        "no splicing": replace(full, splice=False),
-        "no smoothing": replace(full, recipe=replace(SHORT, smooth_splices=False)),
-        "2 layers, not 4": replace(full, recipe=replace(SHORT, shape=Shape())),
-        "random masks only": replace(full, scheme="random"),
-        "fixed rate of 50% only": replace(full, scheme="fixed 50%"),
-        "fixed rate of 15% only": replace(full, scheme="fixed 15%"),
+    changes: dict[str, dict] = {
+        "all ingredients": {},
+        "no splicing": {"splice": False},
+        "no smoothing": {"recipe": replace(SHORT, smooth_splices=False)},
+        "2 layers, not 4": {"recipe": replace(SHORT, shape=Shape())},
+        "random masks only": {"scheme": "random"},
+        "fixed rate of 50% only": {"scheme": masks.fixed_rate(0.5)},
+        "fixed rate of 15% only": {"scheme": masks.fixed_rate(0.15)},
     }
-    for name, run in changed.items():
-        yield {"change": name}, run
+    yield from (({"change": name}, replace(SHORT_JOB, **each)) for name, each in changes.items())
 
 
 def backbones(read: Read) -> Batch:
     """The plain recipe on random masks, with each way of mixing the timesteps."""
     shapes = {name: Shape(backbone=name) for name in BACKBONES}
     for name, shape in (shapes | {"gru, 1 layer": Shape(layers=1, backbone="gru")}).items():
-        yield {"backbone": name}, DoorKeyTrial(scheme="random", recipe=Recipe(shape=shape))
+        yield {"backbone": name}, trial(recipe=Recipe(shape=shape))
 
 
 def data_size(read: Read) -> Batch:
-    for size in SIZES:
+    for size in 50, 500, 5000:
         runs = {
-            "plain": DoorKeyTrial(scheme="random"),
-            "best": _short(),
-            "counted": DoorKeyTrial(scheme="counted"),
+            "plain": trial(size=size),
+            "best": replace(SHORT_JOB, size=size),
+            "counted": counting(size),
         }
-        for name, run in runs.items():
-            yield {"model": name, "trajectories": size}, replace(run, trajectories=size)
+        yield from (({"model": name, "trajectories": size}, run) for name, run in runs.items())
 
 
 def memory(read: Read) -> Batch:
     """The best recipe with and without splicing, and counting, where the state is not Markov."""
-    plain = MoodyTrial(scheme="mixed", recipe=SHORT, test=1500)
-    runs = {
-        "as recorded": plain,
-        "spliced": replace(plain, splice=True, validation=0),
-        "counted": replace(plain, scheme="counted"),
-    }
-    for size in (500, 5000):
-        for name, run in runs.items():
-            yield {"model": name, "trajectories": size}, replace(run, trajectories=size)
+    for size in 500, 5000:
+        runs = {
+            "as recorded": trial("moody", 1000, 1500, size, scheme=MIXED, recipe=SHORT),
+            "spliced": trial("moody", 0, 1500, size, scheme=MIXED, recipe=SHORT, splice=True),
+            "counted": counting(size, "moody", 1500),
+        }
+        yield from (({"model": name, "trajectories": size}, run) for name, run in runs.items())

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -11,91 +11,66 @@ from .. import masks
 from ..data.trajectories import Trajectories
 from ..evaluation import Exam
 from ..exact import Exact
-from ..masks import Scheme
+from ..markov import Counted
+from ..network.recipe import Recipe
+from ..predictor import Predictor
 from ..worlds.doorkey.world import DoorKey
 from ..worlds.tables import Tables
-from .figure6 import Test, Trial, fingerprint_of
+from .figure6 import Test, scores
+from .jobs import Data, Job, Rows
 from .released import RELEASED_TASKS
 
-EXTRA = ("outcome", "onward", "onward", "story", "story", "opening")
-MIXED = (*["random"] * 3, "partial", *["all"] * 3, *EXTRA)
 # These tasks need so many times more test episodes for the same standard error.
 NOISIER = {"future": 3, "past": 3, "forward": 10, "inverse": 10}
+VALIDATION_SEED, TEST_SEED = 1000, 2000
 
 
-@dataclass(frozen=True, kw_only=True)
-class DoorKeyTrial(Trial):
+def trial(
+    teacher: str = "paper", validation: int = 1000, test: int = 3000, size: int = 500, **job: Any
+) -> Job:
     """Training, validation and test episodes come from three different seeds.
 
-    Attributes:
-        released: use the teacher and the masks of the authors' code.
+    The teacher is ``"paper"``, ``"moody"``, or ``"released"``, which brings its own masks. With a
+    test of 0, only the validation loss is reported.
     """
-
-    stored_as = "Run"
-    trajectories: int = 500
-    released: bool = False
-    validation: int = 1000
-    validation_seed: int = 1000
-    test_seed: int = 2000
-
-    def world(self) -> Tables:
-        return _world(self.released)
-
-    def episodes(self) -> tuple[Trajectories, Trajectories | None]:
-        world, seed = self.world(), self.validation_seed + self.seed
-        validation = world.sample(self.validation, seed=seed) if self.validation else None
-        return world.sample(self.trajectories, seed=self.seed), validation
-
-    def exams(self) -> Test:
-        """A fine-tuned model is only ever judged on its own task, so it sits no other."""
-        drawn = _test(self.world(), self.released, self.test, self.test_seed)
-        return {self.scheme: drawn[self.scheme]} if self.parent else drawn
-
-    def masks(self) -> str | Scheme:
-        """Schemes go by name, so that a job is plain data."""
-        if self.scheme == "mixed":
-            return masks.mixture(*MIXED)
-        if self.scheme.startswith("fixed"):
-            return masks.fixed_rate(int(self.scheme.strip("fixed %")) / 100)
-        return RELEASED_TASKS.get(self.scheme, self.scheme) if self.released else self.scheme
-
-    @property
-    def fingerprint(self) -> str:
-        schemes = [] if self.scheme == "counted" else [self.masks()]
-        schemes += _tasks(self.released).values() if self.test else []
-        return super().fingerprint + "".join(
-            _fingerprint(masks.named(each))[:4] for each in schemes
-        )
+    job = {"scheme": "random", "recipe": Recipe(), **job}
+    return Job(
+        scored, {"teacher": teacher, "test": test}, _source(teacher, validation), size, **job
+    )
 
 
-@dataclass(frozen=True, kw_only=True)
-class MoodyTrial(DoorKeyTrial):
-    """A trial in a world where the recorded state is not Markov."""
-
-    stored_as = "MoodyRun"
-
-    def world(self) -> Tables:
-        return moody_world()
+def counting(size: int, teacher: str = "paper", test: int = 3000) -> Job:
+    """The counted Markov model, on a trial's episodes and its test."""
+    return Job(_counted, {"size": size, "teacher": teacher, "test": test})
 
 
-def _tasks(released: bool) -> dict[str, Scheme]:
-    return RELEASED_TASKS if released else masks.TASKS
+def scored(model: Any, teacher: str, test: int, only: str | None = None) -> Rows:
+    if not test:
+        return [{"validation": model.history.validation.min()}]
+    return scores({k: v for k, v in _test(teacher, test).items() if only in (None, k)}, model)
+
+
+def _counted(_: Predictor | None, size: int, teacher: str, test: int) -> Rows:
+    return scored(Counted(world_of(teacher).sample(size)), teacher, test)
 
 
 @cache
-def _fingerprint(scheme: Scheme) -> str:
-    data = _world(False).sample(256)
-    return fingerprint_of(scheme, data.schema, data.snippets(10))
+def _source(teacher: str, validation: int) -> Data:
+    return partial(_episodes, teacher, validation)
+
+
+def _episodes(teacher: str, validation: int, size: int, seed: int) -> tuple[Trajectories, Any]:
+    sample = world_of(teacher).sample
+    return sample(size, seed=seed), sample(
+        validation, seed=VALIDATION_SEED + seed
+    ) if validation else None
 
 
 @cache
-def _world(released: bool) -> Tables:
-    return DoorKey(teacher="released" if released else "paper").tables
-
-
-@cache
-def moody_world() -> Tables:
-    """The teacher is keen (β = 3) or contrary (β = -1) all episode, and no token says which."""
+def world_of(teacher: str) -> Tables:
+    """A moody teacher is keen (β = 3) or contrary (β = -1) all episode, and no token says which."""
+    if teacher != "moody":
+        return DoorKey(teacher=teacher).tables
     keen, contrary = DoorKey(beta=3).tables, DoorKey(beta=-1).tables
     both = {
         name: np.concatenate([getattr(keen, name), getattr(contrary, name)])
@@ -107,10 +82,10 @@ def moody_world() -> Tables:
 
 
 @cache
-def _test(world: Tables, released: bool, size: int, seed: int) -> Test:
-    exact, drawn = Exact(world), {}
-    for task, scheme in _tasks(released).items():
-        episodes = size * NOISIER.get(task, 1)
-        exam = Exam.draw(world.sample(episodes, seed=seed), scheme, exact.context, episodes, seed)
-        drawn[task] = exam, exam.answers(exact)
+def _test(teacher: str, size: int) -> Test:
+    exact, drawn = Exact(world := world_of(teacher)), {}
+    for task, scheme in (RELEASED_TASKS if teacher == "released" else masks.TASKS).items():
+        episodes = world.sample(size * NOISIER.get(task, 1), seed=TEST_SEED)
+        exam = Exam.draw(episodes, scheme, exact.context, len(episodes), TEST_SEED)
+        drawn[task] = exam, list(exam.answers(exact))
     return drawn

@@ -2,29 +2,29 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import product
 
 import numpy as np
 from scipy import stats
 
-from ..data.schema import Schema
 from ..data.snippets import Mask, Snippets
 from ..data.trajectories import Trajectories
 from ..evaluation import Exam, evaluate
 from ..markov import Counted
 from ..masks import Grid, mixture
-from ..network.learning import Recipe
 from ..network.model import Model
-from ..network.training import train
-from ..predictor import Beliefs, Predictor
-from ..worlds.kitchen import games
-from .own_data import Material, trials
-from .runner import Batch, Job, Rows
+from ..network.recipe import Recipe
+from ..queries.rivals import nearest, only
+from ..worlds.kitchen import STATES, games
+from .jobs import Batch, Job, Rows
+from .own_data import trials
 from .tuning import Read
 
 CONTEXT, SNIPPETS = 10, 400
-TUNING = Recipe(steps=400, rate=0.004, anneal=True)
+TUNING = Recipe(steps=400, rate=0.004, anneal=True, hold_out=0, memory=CONTEXT)
 
 
 def in_between(g: Grid) -> Mask:
@@ -48,155 +48,118 @@ def oddity(g: Grid) -> Mask:
 QUESTIONS = {"in between": in_between, "partner": partner, "next": next_steps, "odd": oddity}
 
 
-def only(data: Trajectories, columns: list[int]) -> Trajectories:
-    schema = Schema(tuple(data.schema.factors[column] for column in columns), rewards=False)
-    return replace(data, schema=schema, tokens=data.tokens[:, columns])
+def blanked(blank: float, watched: int | None, *_: int) -> tuple[Trajectories, None]:
+    """The training pairs, with a share of their cells blanked.
+
+    With ``watched``, there are only two whole games, and the states alone of so many more.
+    """
+    data = games()[0].select(slice(None if watched is None else 2 + watched))
+    hidden = np.random.default_rng(0).random(data.tokens.shape) < blank
+    hidden |= (watched is not None) & (data.episode_of >= 2)[:, None] & ~data.schema.is_state
+    return replace(data, tokens=np.where(hidden, np.nan, data.tokens)), None
 
 
-class Chains:
-    """A counted Markov chain for each group of state factors, as one predictor."""
+def rival(name: str, data: Trajectories) -> Callable[[Snippets], dict[str, np.ndarray]]:
+    """From windows to beliefs about the state. The odds of the nearest value mean nothing."""
+    columns, slots = list(range(len(STATES))), np.arange(CONTEXT)
 
-    partial_states, context = True, CONTEXT
-
-    def __init__(self, data: Trajectories, groups: list[list[int]]) -> None:
-        self.schema, self.chains = data.schema, []
-        for columns in groups:
-            # Each chain's doubt is tuned on two of the training pairs.
-            own = only(data, columns)
-            rest, held_out = own.split(0.25)
-            doubts = 0.001, 0.01, 0.03, 0.1
-            losses = [
-                evaluate(Counted(rest, doubt=d), held_out, in_between, snippets=300).sum()
-                for d in doubts
-            ]
-            self.chains.append((columns, Counted(own, doubt=doubts[int(np.argmin(losses))])))
-
-    def predict(self, evidence: Snippets) -> Beliefs:
-        beliefs = Beliefs(
-            {f.name: np.ones((len(evidence), CONTEXT, 1)) for f in self.schema.actions}
+    def repeat(evidence: Snippets, column: int) -> np.ndarray:
+        guess = np.transpose([nearest(evidence.tokens[..., column], slots - t) for t in slots])
+        guess = np.nan_to_num(guess, nan=stats.mode(data.tokens[:, column], nan_policy="omit").mode)
+        return np.where(
+            guess[..., None] == range(len(data.schema.factors[column].labels or ())), 0.9, 0.01
         )
-        for columns, chain in self.chains:
-            beliefs |= chain.predict(
-                replace(Snippets.of(evidence.tokens[..., columns]), timestep=evidence.timestep)
-            )
-        return beliefs
 
-
-class Nearest:
-    """The nearest known value, or failing that the commonest. Its odds mean nothing."""
-
-    partial_states, context = True, CONTEXT
-
-    def __init__(self, data: Trajectories) -> None:
-        self.schema, self.commonest = data.schema, stats.mode(data.tokens, nan_policy="omit").mode
-
-    def predict(self, evidence: Snippets) -> Beliefs:
-        t, beliefs = np.arange(CONTEXT), Beliefs()
-        for column, factor in enumerate(self.schema.factors):
-            tokens = evidence.tokens[:, :, column]
-            nearest = (abs(t[:, None] - t) + 99 * np.isnan(tokens)[:, None]).argmin(-1)
-            guess = np.nan_to_num(
-                np.take_along_axis(tokens, nearest, 1), nan=self.commonest[column]
-            )
-            beliefs[factor.name] = np.where(
-                guess[..., None] == range(len(factor.labels or ())), 0.9, 0.01
-            )
-        return beliefs
-
-
-@dataclass(frozen=True, kw_only=True)
-class Cook(Job):
-    """One predictor, fitted to the training pairs with a share of their cells blanked."""
-
-    predictor: str
-    blank: float = 0
-
-    def run(self, parent: Model | None, device: str = "cpu") -> tuple[Rows, Model | None]:
-        data, test = games()
-        hidden = np.random.default_rng(0).random(data.tokens.shape) < self.blank
-        data, states = (
-            replace(data, tokens=np.where(hidden, np.nan, data.tokens)),
-            range(len(data.schema.states)),
-        )
-        asked = mixture(in_between, in_between, partner, next_steps)
-        makers: dict[str, Any] = {
-            "FlexiBiT": lambda: train(data, device=device, progress=False),
-            "FlexiBiT, fine-tuned": lambda: train(
-                data, asked, init=parent, recipe=TUNING, progress=False
-            ),
-            "whole-state chain": lambda: Chains(data, [list(states)]),
-            "chain for each factor": lambda: Chains(data, [[column] for column in states]),
-            "nearest known value": lambda: Nearest(data),
-        }
-        predictor = makers[self.predictor]()
-        rows = [
-            {"question": name, "pair": pair, **scores(predictor, test.select(i), name)}
-            for name in QUESTIONS
-            for i, pair in enumerate(np.asarray(test.ids))
+    def tuned(own: Trajectories) -> Counted:  # its doubt is chosen on two of the training pairs
+        rest, held_out = own.split(0.25)
+        doubts = 0.001, 0.01, 0.03, 0.1
+        losses = [
+            evaluate(Counted(rest, doubt=d), held_out, in_between, snippets=300).sum()
+            for d in doubts
         ]
-        return rows, predictor if isinstance(predictor, Model) else None
+        return Counted(own, doubt=doubts[int(np.argmin(losses))])
 
-
-def scores(predictor: Predictor, game: Trajectories, question: str) -> dict[str, float]:
-    """Nats and the share right, for each hidden token; or for oddities, the AUROC."""
-    exam = Exam.draw(game, QUESTIONS[question], CONTEXT, SNIPPETS, seed=0)
-    answers, target, real = exam.answers(predictor), exam.mask.target, exam.batch.tokens
-    states = [
-        (c, answers[f.name]) for c, f in enumerate(game.schema.states) if target[..., c].any()
-    ]
-
-    def given(tokens: np.ndarray) -> list[np.ndarray]:
-        return [
-            belief[np.arange(len(belief)), tokens[..., c][target[..., c]].astype(int)]
-            for c, belief in states
-        ]
-
-    if question == "odd":
-        # The planted oddity is a jump: the state of three steps later, where that differs.
-        later = np.minimum(exam.batch.timestep + CONTEXT + 2, len(game.tokens) - 1)
-        planted = np.broadcast_to(game.tokens[later, None], real.shape)
-        differs = ((planted != real) & target).any((1, 2))[target.any((1, 2))]
-        usual, odd = (-np.log(given(tokens)).sum(0).round(6) for tokens in (real, planted))
-        return {
-            "auroc": stats.mannwhitneyu(odd[differs], usual).statistic / differs.sum() / len(usual)
-        }
-    right = np.mean([belief.argmax(1) == real[..., c][target[..., c]] for c, belief in states])
-    return {
-        "right": right,
-        "nats": np.nan if isinstance(predictor, Nearest) else -np.log(given(real)).mean(),
+    if name == "nearest known value":
+        return lambda evidence: {STATES[column]: repeat(evidence, column) for column in columns}
+    groups = [columns] if name == "whole-state chain" else [[column] for column in columns]
+    chains = [(group, tuned(only(data, group))) for group in groups]
+    return lambda evidence: {
+        factor: belief
+        for group, chain in chains
+        for factor, belief in chain.predict(
+            replace(Snippets.of(evidence.tokens[..., group]), times=evidence.times)
+        ).items()
     }
 
 
+def scores(model: Model | None, name: str, blank: float) -> Rows:
+    """For each test pair: nats and the share right, by hidden token; or for oddities, the AUROC."""
+    predict, test, rows = (
+        model.predict if model else rival(name, blanked(blank, None)[0]),
+        games()[1],
+        [],
+    )
+    for question, pair in product(QUESTIONS, range(len(test))):
+        exam = Exam.draw(game := test.select(pair), QUESTIONS[question], CONTEXT, SNIPPETS, seed=0)
+        beliefs, target = predict(exam.batch.show(exam.mask)), exam.mask.target
+        # The planted oddity is a jump: the state of three steps later, where that differs.
+        later = game.tokens[np.minimum(exam.batch.times + 3, len(game.tokens) - 1)]
+        asked = [
+            (beliefs[STATES[c]][target[..., c]], c) for c in np.flatnonzero(target.any((0, 1)))
+        ]
+        real, planted = (
+            [each[target[..., c], c].astype(int) for _, c in asked]
+            for each in (exam.batch.tokens, later)
+        )
+        usual, odd = (
+            -np.log([b[np.arange(len(b)), x] for (b, _), x in zip(asked, each)])
+            for each in (real, planted)
+        )
+        if question == "odd":
+            odd = odd.sum(0).round(6)[np.not_equal(real, planted).any(0)]
+            found = {
+                "auroc": stats.mannwhitneyu(odd, usual.sum(0).round(6)).statistic
+                / len(odd)
+                / usual.shape[1]
+            }
+        else:
+            right = np.equal([belief.argmax(1) for belief, _ in asked], real).mean()
+            found = {
+                "right": right,
+                "nats": np.nan if name == "nearest known value" else usual.mean(),
+            }
+        rows.append({"question": question, "pair": np.asarray(test.ids)[pair], **found})
+    return rows
+
+
 def rivals(read: Read) -> Batch:
+    asked = mixture(in_between, in_between, partner, next_steps)
     for blank in 0, 0.3:
-        for name in "FlexiBiT", "whole-state chain", "chain for each factor", "nearest known value":
-            ship = {"ship": "overcooked"} if (name, blank) == ("FlexiBiT", 0) else {}
-            yield {"predictor": name, "blank": blank, **ship}, Cook(predictor=name, blank=blank)
-        name, parent = "FlexiBiT, fine-tuned", Cook(predictor="FlexiBiT", blank=blank)
-        yield {"predictor": name, "blank": blank}, Cook(predictor=name, blank=blank, parent=parent)
+        ours = Job(
+            scores, {"name": "FlexiBiT", "blank": blank}, partial(blanked, blank, None), keep=True
+        )
+        jobs = {
+            "FlexiBiT": ours,
+            "FlexiBiT, fine-tuned": replace(
+                ours, scheme=asked, recipe=TUNING, parent=ours, keep=False
+            ),
+        }
+        for name in "whole-state chain", "chain for each factor", "nearest known value":
+            jobs[name] = Job(scores, {"name": name, "blank": blank})
+        for name, job in jobs.items():
+            ship = {"ship": "overcooked"} if job is ours and not blank else {}
+            yield {"predictor": name, "blank": blank, **ship}, job
 
 
-@dataclass(frozen=True, kw_only=True)
-class Onlookers(Job):
-    """Train on two whole games, and on the states alone of so many more."""
-
-    extra: int
-
-    def run(self, parent: Model | None, device: str = "cpu") -> tuple[Rows, None]:
-        data, test = games()
-        data = data.select(slice(2 + self.extra))
-        unrecorded = (data.episode_of >= 2)[:, None] & ~data.schema.is_state
-        data = replace(data, tokens=np.where(unrecorded, np.nan, data.tokens))
-        model = train(data, device=device, progress=False)
-        tasks = {"next action": "bc", "in between": in_between}
-        return [{"task": k, "loss": v} for k, v in evaluate(model, test, tasks).items()], None
+def _losses(model: Model) -> Rows:
+    losses = evaluate(model, games()[1], {"next action": "bc", "in between": in_between})
+    return [{"task": task, "loss": loss} for task, loss in losses.items()]
 
 
 def states_alone(read: Read) -> Batch:
-    yield from (({"extra": extra}, Onlookers(extra=extra)) for extra in (0, 6))
+    yield from (({"extra": n}, Job(_losses, {}, partial(blanked, 0, n), about=n)) for n in (0, 6))
 
 
 def regimes(read: Read) -> Batch:
     """The sweep that the chapter shows."""
-    data, test = games()
-    yield from trials(Material.of(data, "random", ["bc", "future", "past"], test), range(3))
+    yield from trials(*games(), "random", ["bc", "future", "past"], range(3))

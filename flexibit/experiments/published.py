@@ -23,7 +23,7 @@ MAZE = pd.DataFrame.from_dict(
         "Multi-task, fine-tuned": (2.73, 2.74),
         "Random masks": (2.19, 2.20),
         "Random masks, fine-tuned": (2.67, 2.73),
-        "MLP": (1.68, 1.53),
+        "MLP on the window": (1.68, 1.53),
         "Decision-GPT": (2.66, 2.32),
         "Decision Transformer": (1.13, 1.49),
     },

@@ -12,13 +12,14 @@ import pandas as pd
 from ..data.schema import preview, whole
 from ..network.storage import SHIPPED
 from . import audit, kitchen, maze, planning, results, runner, tuning
-from .runner import Batch, Job, Result
+from .jobs import Batch, Job, digest
+from .runner import Result
 
 STAGES: dict[str, Callable[..., Batch]] = {
     "tuning": tuning.tuning,
     "fine-tuning": tuning.fine_tuning,
     **{f"sweep-{size}": partial(tuning.heatmap, size=size) for size in tuning.SEEDS},
-    "released": partial(tuning.heatmap, size=500, released=True),
+    "released": partial(tuning.heatmap, size=500, teacher="released"),
     "best": audit.best,
     "ablations": audit.ablations,
     "backbones": audit.backbones,
@@ -36,8 +37,10 @@ STAGES: dict[str, Callable[..., Batch]] = {
 }
 
 
-def draws_of(jobs: Iterable[Job]) -> str:
-    return runner.digest(sorted({job.fingerprint for job in jobs}))
+def fingerprint_of(jobs: Iterable[Job]) -> dict[str, Any]:
+    """What determines a table. It is stale if the digest differs, or the checksum beyond rounding."""
+    digests, checksums = zip(*(job.fingerprint for job in jobs), strict=True)
+    return {"digest": digest(sorted(digests)), "checksum": sum(checksums) / len(checksums)}
 
 
 def reproduce(
@@ -100,20 +103,14 @@ def _store(
     for labels, job in batch:
         if "ship" in labels and (model := done[job.key].model()):
             model.save(out / f"{labels['ship']}.safetensors")
-    makers = pd.DataFrame(
-        [each.made_by for each in done.values()], columns=[*runner.this_machine()]
-    )
+    makers = pd.DataFrame([each.made_by for each in done.values()])
     results.write(
         name,
         pd.DataFrame(runner.table_of(batch, done)),
         out,
         command=command,
-        recipe_version=runner.RECIPE_VERSION,
-        draws=draws_of(job for _, job in batch),
+        **fingerprint_of(job for _, job in batch),
         runs=len(done),
         cpu_minutes=round(sum(each.seconds for each in done.values()) / 60, 1),
-        **{
-            str(fact): "; ".join(sorted(set(each.astype(object).fillna("not recorded"))))
-            for fact, each in makers.items()
-        },
+        **{str(fact): "; ".join(sorted(set(each.dropna()))) for fact, each in makers.items()},
     )

@@ -40,7 +40,7 @@ def provenance(name: str, folder: str | Path = SHIPPED) -> dict[str, Any]:
         folder: where it is; by default among the shipped ones.
 
     Returns:
-        Its command, recipe version, machine and package versions.
+        Its command, fingerprint, machine and package versions.
     """
     path = Path(folder) / f"{name}.json"
     if not path.is_file():

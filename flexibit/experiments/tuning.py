@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import product
-from typing import Any
 
 import pandas as pd
 
 from ..masks import SCHEMES, TASKS
-from ..network.learning import Recipe
-from ..network.training import FINE_TUNING
-from .doorkey import DoorKeyTrial
+from ..network.recipe import FINE_TUNING, Recipe
+from .doorkey import trial
 from .figure6 import regimes
-from .runner import Batch
+from .jobs import Batch, Job
+from .released import RELEASED_TASKS
 
 Read = Callable[[str], pd.DataFrame]
 
@@ -52,47 +51,36 @@ def grid(ladder: Sequence[float], first: float, tried: pd.DataFrame) -> Sequence
     return rates
 
 
-def _trial(scheme: str, size: int, rate: float, seed: int) -> DoorKeyTrial:
-    options: dict[str, Any] = {"trajectories": size, "seed": seed, "keep": scheme in MIXTURES}
-    return DoorKeyTrial(scheme=scheme, recipe=Recipe(rate=rate), test=0, **options)
-
-
-def _search(
-    regime: str, trials: list[DoorKeyTrial], ladder: Sequence[float], table: pd.DataFrame
-) -> Batch:
-    """The trials, one for each seed, at every rate that the table so far calls for."""
-    first = trials[0]
-    trained_on = first.scheme if first.scheme in TASKS else "mixture"
-    labels = {"trajectories": first.trajectories, "regime": regime, "trained_on": trained_on}
+def _search(regime: str, base: Job, ladder: Sequence[float], table: pd.DataFrame) -> Batch:
+    """The job on each seed, at every rate that the table so far calls for."""
+    trained_on, recipe = base.scheme if base.scheme in TASKS else "mixture", base.recipe or Recipe()
+    labels = {"trajectories": base.size, "regime": regime, "trained_on": trained_on}
     tried = table[(table[list(labels)] == list(labels.values())).all(axis=1)]
-    for trial, rate in product(trials, grid(ladder, first.recipe.rate, tried)):
-        job = replace(trial, recipe=replace(trial.recipe, rate=rate))
-        yield labels | {"seed": trial.seed, "rate": rate}, job
+    for seed, rate in product(TUNING_SEEDS, grid(ladder, recipe.rate, tried)):
+        parent = base.parent and replace(base.parent, seed=seed)
+        job = replace(base, recipe=replace(recipe, rate=rate), seed=seed, parent=parent)
+        yield labels | {"seed": seed, "rate": rate}, job
 
 
 def tuning(read: Read) -> Batch:
     """Every scheme searches the same ladder of learning rates."""
-    table = read("tuning")
     for (size, rate), scheme in product(FIRST_RATE.items(), SCHEMES):
-        trials = [_trial(scheme, size, rate, seed) for seed in TUNING_SEEDS]
-        yield from _search("specialist" if scheme in TASKS else scheme, trials, RATES, table)
+        job = trial(
+            test=0, size=size, scheme=scheme, recipe=Recipe(rate=rate), keep=scheme in MIXTURES
+        )
+        yield from _search("specialist" if scheme in TASKS else scheme, job, RATES, read("tuning"))
 
 
 def fine_tuning(read: Read) -> Batch:
     """So does every fine-tuning, from the best-tuned parent."""
-    table = read("fine-tuning")
-    for size, mixture in product(FIRST_RATE, MIXTURES):
-        best = float(best_rates(read("tuning"), size)[mixture, "mixture"])
-        parents = [_trial(mixture, size, best, seed) for seed in TUNING_SEEDS]
-        for task in TASKS:
-            trials = [
-                replace(each, parent=each, scheme=task, recipe=FINE_TUNING, keep=False)
-                for each in parents
-            ]
-            yield from _search(f"{mixture}+finetune", trials, FINE_RATES, table)
+    for size, mixture, task in product(FIRST_RATE, MIXTURES, TASKS):
+        recipe = Recipe(rate=float(best_rates(read("tuning"), size)[mixture, "mixture"]))
+        parent = trial(test=0, size=size, scheme=mixture, recipe=recipe, keep=True)
+        job = replace(parent, parent=parent, scheme=task, recipe=FINE_TUNING, keep=False)
+        yield from _search(f"{mixture}+finetune", job, FINE_RATES, read("fine-tuning"))
 
 
-def heatmap(read: Read, size: int, released: bool = False, seeds: int | None = None) -> Batch:
+def heatmap(read: Read, size: int, teacher: str = "paper", seeds: int | None = None) -> Batch:
     """26 models for each seed; or, like for like with the authors', ``random`` and its eight."""
     rates = best_rates(pd.concat([read("tuning"), read("fine-tuning")]), size)
 
@@ -100,14 +88,15 @@ def heatmap(read: Read, size: int, released: bool = False, seeds: int | None = N
         usual = FINE_TUNING if regime.endswith("+finetune") else Recipe()
         return replace(usual, rate=float(rates[regime, trained_on]))
 
-    # Models of 50 trajectories err more wildly, so the same standard error takes a longer test.
-    test = 8000 if size == 50 else DoorKeyTrial.test
-    mixtures = ("random",) if released else MIXTURES
-    for seed in range(seeds or (3 if released else SEEDS[size])):
-        base = DoorKeyTrial(scheme="", trajectories=size, seed=seed, released=released, test=test)
-        for labels, job in regimes(base, mixtures, list(TASKS), recipe_for, not released):
-            is_shipped = (labels["regime"], size, seed, released) == ("random", 500, 0, False)
-            yield (
-                {"trajectories": size, **labels} | ({"ship": "doorkey"} if is_shipped else {}),
-                job,
-            )
+    is_ours = teacher == "paper"
+    for seed in range(seeds or (SEEDS[size] if is_ours else 3)):
+        # Models of 50 trajectories err more wildly, so the same standard error takes a longer test.
+        base = trial(teacher, test=8000 if size == 50 else 3000, size=size, seed=seed)
+        tasks = TASKS if is_ours else RELEASED_TASKS
+        for labels, job in regimes(base, {name: name for name in MIXTURES}, tasks, recipe_for):
+            if job.parent:  # a fine-tuned model is only ever judged on its own task
+                job = replace(job, settings=job.settings | {"only": labels["trained_on"]})
+            if (labels["regime"], size, seed, is_ours) == ("random", 500, 0, True):
+                labels["ship"] = "doorkey"
+            if is_ours or labels["regime"].startswith("random"):
+                yield {"trajectories": size, **labels}, job

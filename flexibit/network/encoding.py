@@ -1,178 +1,182 @@
-"""From the user's tokens to the network's numbers: one-hot labels and standardised values."""
+"""From a window to the network's inputs: its columns side by side, and when its steps lie."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..data.episodes import Episodes
-from ..data.outliers import without_jackpots
-from ..data.schema import Factor, Schema
-from ..data.snippets import CUT, LAST, TERMINATED, Snippets
-from ..heads import Scale
-from .anchors import Drift, anchors, drift_of
+from ..data.schema import Schema
+from ..data.snippets import CUT, END, LAST, OVER, RETURN, REWARD, TERMINATED, Snippets
+from .codecs import Codec, Label, Number
+from .guesses import first_guesses
 
 WAVES = np.array([1.5, 3, 6, 12], np.float32)  # radians for each standard deviation
 LEVELS = np.linspace(-1.5, 1.5, 5)  # standard deviations
-SPANS = np.array([0.5, 2, 8, 32, 128])  # timesteps
+SPANS = np.array([0.5, 2, 8, 32, 128], np.float32)  # timesteps
 SOON = np.arange(1, 7)  # to arrive on the dot, the last few steps must be told apart
-MAX_RETURN = 100  # standard deviations
-MAX_ATOMS = 3
-MAX_REWARDS = 32  # with more distinct values than this, a reward is a continuous number
+MAX_REWARDS = 32  # with more distinct values than this, a reward is a real number
+UNBOUNDED = -math.inf, math.inf
 
 
 @dataclass(frozen=True)
 class Encoding:
-    """The scales of the training data, which are saved with the model.
+    """What a model knows of its training data's values and times. It is saved with the model.
 
     Attributes:
-        values: the scale of each continuous factor.
-        changes: the deviation of each one's change from a step to the next.
-        returns: the scale of the return-to-go.
-        last_start: the latest timestep at which a training snippet starts.
-        reward: the scale of one step's reward.
-        rewards: the values that it takes, if they are few.
-        drifts: how each continuous factor moves, if its last value is a guide to its next.
-        atoms: for each continuous factor, the standardised values that it often takes exactly.
+        codecs: one for each column.
+        reward: the scale of a reward, which goes in as a number even if it comes out as a label.
+        latest: the last timestep of the longest episode.
+        periods: those of the clock's hands, in steps. A model of steps in a row has none.
     """
 
-    values: dict[str, Scale]
-    changes: dict[str, float]
-    returns: Scale
-    last_start: int
-    reward: Scale = (0.0, 1.0)
-    rewards: tuple[float, ...] | None = None
-    drifts: dict[str, Drift] = field(default_factory=dict)
-    atoms: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    codecs: tuple[Codec, ...]
+    reward: Number
+    latest: int
+    periods: tuple[float, ...] = ()
 
     @staticmethod
-    def fit(data: Episodes, context: int) -> Encoding:
-        first, values, changes, drifts, atoms = data.windows(context), {}, {}, {}, {}
-        for factor, tokens in zip(data.schema.factors, data.tokens.T, strict=True):
-            if factor.kind == "continuous":
-                values[factor.name] = _scale(tokens)
-                atoms[factor.name] = _atoms(tokens, values[factor.name])
-                change = np.where(data.timesteps > 0, np.diff(tokens, prepend=np.nan), np.nan)
-                changes[factor.name] = _scale(change)[1]
-                if drift := drift_of(change / values[factor.name][1]):
-                    drifts[factor.name] = drift
-        paid = np.unique(data.rewards[~np.isnan(data.rewards)])
-        return Encoding(
-            values,
-            changes,
-            _scale(without_jackpots(data.returns_to_go[first])),
-            int(data.timesteps[first].max()),
-            _scale(data.rewards),
-            tuple(paid.tolist()) if 0 < len(paid) <= MAX_REWARDS else None,
-            drifts,
-            atoms,
-        )
-
-    def is_sharp(self, name: str) -> bool:
-        """Whether a factor is a number that is predicted far more finely than its spread."""
-        return name in self.drifts or bool(self.atoms.get(name))
-
-    def features(self, schema: Schema, evidence: Snippets) -> np.ndarray:
-        """``[B, T, features]``: a timestep's tokens side by side, with zeros for hidden ones.
-
-        The return-to-go, at every position, completes the paper's inputs. Ours follow: finer views
-        of the numbers, where in its episode a step lies, and the far goal.
-        """
-        tokens, start = evidence.tokens, evidence.timestep[:, None]
-        last = self.last_start or max((schema.longest or 1) - 1, 1)
-        # Where rewards are shown, the return is brought up to date step by step.
-        paid = np.pad(evidence.rewards[:, :-1], [(0, 0), (1, 0)])
-        to_go = evidence.return_to_go[:, None] - np.nan_to_num(paid).cumsum(1)
-        to_go = ((to_go - self.returns[0]) / self.returns[1]).clip(-MAX_RETURN, MAX_RETURN)
-        counted_from = ~np.isnan(to_go) * start / last
-        columns = [self._plain(schema.factors, tokens), _flagged(to_go), counted_from[..., None]]
-
-        accounts = np.where(np.isnan(paid) | np.isnan(evidence.rewards[:, :1]), np.nan, to_go)
-        # Smooth steps, since waves would let a return serve as the name of one episode.
-        owed = (accounts * self.returns[1] + self.returns[0]) / self.reward[1]
-        steps = np.dstack([2 * (accounts[..., None] - LEVELS), owed / 4])
-        columns += [
-            _flagged(accounts),
-            np.nan_to_num(np.tanh(steps)),
-            self._fine(schema.factors, tokens),
+    def fit(data: Episodes, context: int, components: int = 5) -> Encoding:
+        t = data.timesteps
+        factors = [
+            Number.fit(tokens, t, components, (factor.low, factor.high))
+            if factor.labels is None
+            else Label(tuple(range(len(factor.labels))))
+            for factor, tokens in zip(data.schema.factors, data.tokens.T, strict=True)
         ]
-        for name, deviation in self.changes.items():
-            change = np.diff(tokens[:, :, schema.index(name)], axis=1, prepend=np.nan) / deviation
-            columns.append(_flagged(change.clip(-8, 8)))
-        columns += [self._clock(start, last), evidence.ends[..., None] == [TERMINATED, CUT]]
+        reward = replace(Number.fit(data.rewards, t, components, UNBOUNDED), drift=None)
+        values = np.unique(data.rewards[~np.isnan(data.rewards)]).tolist()
+        paid = Label(tuple(values)) if 0 < len(values) <= MAX_REWARDS else reward
+        first = data.windows(context)
+        owed = Number.fit(data.returns_to_go[first], t[first], 1, UNBOUNDED)
+        owed = Number(owed.mean, owed.deviation, owed.limits, UNBOUNDED)
+        return Encoding((*factors, Label((0, 1)), paid, owed), reward, max(data.longest - 1, 1))
 
-        goal = evidence.goal[:, None]
-        wait = evidence.goal_step[:, None] - start - np.arange(evidence.steps)
-        timed = (evidence.goal_step != LAST)[:, None, None]
-        soon = timed * np.dstack([np.exp(-abs(wait[..., None]) / SPANS), wait[..., None] == SOON])
-        columns += [self._plain(schema.states, goal), self._fine(schema.states, goal), soon]
-        for i, factor in enumerate(schema.states):  # which way the goal lies, near or far
-            if factor.labels is None:
-                away = (goal[..., i] - tokens[..., i]) / self.values[factor.name][1]
-                columns.append(np.tanh(np.nan_to_num(away)[..., None] * WAVES[::2]))
-        columns.append(evidence.has_goal[:, None, None] & (timed == [False, True]))
-        for name, drift in self.drifts.items():  # last of all, where the heads look for them
-            columns.append(anchors(self._standard(name, tokens[..., schema.index(name)]), drift))
-        full = [np.broadcast_to(each, (*tokens.shape[:2], each.shape[-1])) for each in columns]
-        return np.concatenate(full, axis=-1, dtype=np.float32)
+    @property
+    def numbers(self) -> dict[int, Number]:
+        """The real-valued factors, by column."""
+        return {c: codec for c, codec in enumerate(self.codecs[:END]) if isinstance(codec, Number)}
 
-    def _standard(self, name: str, values: np.ndarray) -> np.ndarray:
-        return (values - self.values[name][0]) / self.values[name][1]
+    def inputs(
+        self, schema: Schema, evidence: Snippets, clock: np.ndarray | bool = True
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Features ``[B, T, features]``, with zeros for what is hidden, and the first guesses.
 
-    def _plain(self, factors: tuple[Factor, ...], tokens: np.ndarray) -> np.ndarray:
+        The tokens and the return are the paper's inputs, and ours follow. New ones go last, so
+        that a stored model can be given zero weights for them. The guesses, ``[B, T, F + 3, 2]``,
+        are a mean and a deviation for each column, in standardised units.
+        """
+        numbers, times = self.numbers, evidence.times
+        tokens, goal = evidence.tokens, evidence.goal[:, None, : len(schema.states)]
+        now, aim = self._standard(tokens), self._standard(goal)
+        tame = np.where(self._is_wild(tokens), np.nan, now)
+        change = np.diff(tame, axis=1, prepend=np.nan) * [
+            n.deviation / n.change for n in numbers.values()
+        ]
+        change[np.diff(times, prepend=0) != 1] = np.nan
+        guesses = np.zeros((*evidence.cells.shape, 2), np.float32) + np.float32([0, 1])
+        drifts = {c: number.drift for c, number in numbers.items() if number.drift}
+        if drifts:
+            drifting = tame[..., np.isin([*numbers], [*drifts])]
+            guesses[:, :, [*drifts]] = first_guesses(drifting, times, [*drifts.values()])
+        rough, fine = self._time(evidence, np.reshape(clock, (-1, 1, 1)))
+        parts = [self._plain(tokens, now), *self._return(evidence), _waves(now)]
+        parts += [_flagged(change.clip(-8, 8)), *rough]
+        parts += [evidence.cells[..., END, None] == [TERMINATED, CUT], self._plain(goal, aim)]
+        parts += [_waves(aim), *self._goal(evidence, aim - now[..., : aim.shape[-1]])]
+        parts += [guesses[:, :, [*drifts]], evidence.cells[..., END, None] == OVER]
+        parts += [_flagged(self.reward.standard(evidence.cells[..., REWARD, None])), *fine]
+        return _side_by_side(parts, times.shape), guesses
+
+    def _standard(self, tokens: np.ndarray) -> np.ndarray:
+        """The real-valued ones among the first few factors, standardised: ``[B, T, K]``."""
+        found = [
+            n.standard(tokens[..., c, None]) for c, n in self.numbers.items() if c < tokens.shape[2]
+        ]
+        return np.concatenate([tokens[..., :0], *found], -1)
+
+    def _is_wild(self, tokens: np.ndarray) -> np.ndarray:
+        low, high = np.reshape([number.usual for number in self.numbers.values()], (-1, 2)).T
+        return (tokens[..., [*self.numbers]] < low) | (tokens[..., [*self.numbers]] > high)
+
+    def _plain(self, tokens: np.ndarray, standard: np.ndarray) -> np.ndarray:
         """A label is one-hot. A number is a flag that it is shown, and its standardised value."""
-        widths = np.array([plain_width(factor) for factor in factors])
+        codecs = self.codecs[: tokens.shape[2]]
+        is_label = np.array([isinstance(codec, Label) for codec in codecs])
+        widths = np.where(is_label, [codec.width for codec in codecs], 2)
         starts, out = widths.cumsum() - widths, np.zeros((*tokens.shape[:2], widths.sum()), "f4")
-        is_label = np.array([factor.labels is not None for factor in factors])
-        row, t, column = np.nonzero(~np.isnan(tokens[..., : len(factors)]) & is_label)
-        out[row, t, starts[column] + tokens[row, t, column].astype(int)] = 1
-        for i in np.flatnonzero(~is_label):
-            values = self._standard(factors[i].name, tokens[..., i])
-            out[..., starts[i] : starts[i] + 2] = _flagged(values)
+        shown = np.flatnonzero(~np.isnan(tokens))
+        places = np.arange(0, out.size, out.shape[2])[:, None] + starts
+        out.put(places.take(shown) + (tokens * is_label).take(shown).astype(int), 1)
+        out[..., starts[~is_label] + 1] = _or_zero(standard)
         return out
 
-    def _fine(self, factors: tuple[Factor, ...], tokens: np.ndarray) -> np.ndarray:
-        """Sines and cosines of the numbers, without which a small network blurs nearby places."""
-        numbers = [(i, f.name) for i, f in enumerate(factors) if f.labels is None]
-        waves = [_waves(self._standard(name, tokens[..., i])) for i, name in numbers]
-        return np.concatenate([tokens[..., :0], *waves], -1, dtype=np.float32)
+    def _return(self, evidence: Snippets) -> list[np.ndarray]:
+        """The return at every slot, and where rewards are shown, what is still owed of it."""
+        known, codec = evidence.cells[..., RETURN, None], self.codecs[RETURN]
+        assert isinstance(codec, Number)
+        slots = np.arange(evidence.steps)[:, None]
+        latest = np.maximum.accumulate(~np.isnan(known) * slots, 1)
+        to_go = codec.standard(np.take_along_axis(known, latest, 1))
+        counted_from = ~np.isnan(to_go) * evidence.timestep[:, None, None] / self.latest
+        owed = np.where(np.isnan(known + evidence.cells[:, :1, REWARD, None]), np.nan, to_go)
+        # Smooth steps, since waves would let a return serve as the name of one episode.
+        in_rewards = (owed * codec.deviation + codec.mean) / self.reward.deviation
+        steps = np.tanh(np.dstack([2 * (owed - LEVELS), in_rewards / 4]), dtype=np.float32)
+        return [_flagged(to_go), counted_from, _flagged(owed), _or_zero(steps)]
 
-    def _clock(self, start: np.ndarray, last: int) -> np.ndarray:
-        """Smooth signs of how early and how late a snippet starts. All are 0 at timestep 0."""
-        start = np.minimum(start, last)[..., None]
-        early = 1 - np.exp(-start / SPANS[:4])
-        late = np.exp((start - last) / SPANS[1:4]) - np.exp(-last / SPANS[1:4])
-        return np.concatenate([early, late, start / last], -1)
+    def _goal(self, evidence: Snippets, away: np.ndarray) -> list[np.ndarray]:
+        """How soon the far goal is due, which way it lies, and whether it has a timestep."""
+        wait = (evidence.goal_step[:, None] - evidence.times)[..., None]
+        timed = (evidence.goal_step != LAST)[:, None, None]
+        soon = [timed * _fading(abs(wait)), timed & (wait == SOON)]
+        way = np.tanh(_or_zero(away)[..., None] * WAVES[::2], dtype=np.float32)
+        return [*soon, way, evidence.has_goal[:, None, None] & (timed == [False, True])]
+
+    def _time(self, evidence: Snippets, clock: np.ndarray) -> tuple[list[np.ndarray], ...]:
+        """How early and late a window starts; and where it may jump, the gaps and the clock."""
+        times = evidence.times[..., None]
+        start = np.minimum(times[:, :1], self.latest)
+        late = _fading(self.latest - start) - _fading(np.array([self.latest]))
+        rough = [1 - _fading(start)[..., :4], clock * late[..., 1:4], clock * start / self.latest]
+        if not self.periods:
+            return rough, []
+        shown, far = evidence.valid.any(-1, keepdims=True), 100 * int(SPANS[-1])
+        before = np.maximum.accumulate(np.where(shown, times, times[:, :1] - far), 1)
+        after = np.minimum.accumulate(np.where(shown, times, times[:, -1:] + far)[:, ::-1], 1)
+        skipped = np.diff(times, axis=1, prepend=times[:, :1] - 1) - 1
+        gaps = [_fading(times - before), _fading(after[:, ::-1] - times)]
+        angles = (np.minimum(times, self.latest) * (2 * np.pi / np.array(self.periods))).astype(
+            "f4"
+        )
+        hands = [clock * np.sin(angles), clock * np.cos(angles)]
+        return rough, [1 - _fading(skipped), *(each * ~shown for each in gaps), *hands]
 
 
-def plain_width(factor: Factor) -> int:
-    return 2 if factor.labels is None else len(factor.labels)
+def _side_by_side(parts: list[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
+    flat = [part.reshape(*part.shape[:2], -1) for part in parts if part.size]
+    out, at = np.empty((*shape, sum(part.shape[2] for part in flat)), np.float32), 0
+    for part in flat:
+        out[..., at : (at := at + part.shape[2])] = part
+    return out
 
 
-def _scale(values: np.ndarray) -> Scale:
-    values = values[~np.isnan(values)]
-    if len(values) == 0:
-        return 0.0, 1.0
-    # Values that differ only by the rounding of a sum are one value.
-    varies = values.std() > 1e-12 * abs(values).max()
-    return float(values.mean()), float(values.std() if varies else max(abs(values.mean()), 1))
+def _fading(steps: np.ndarray) -> np.ndarray:
+    """From ``[..., 1]`` to how much is left, after so many steps, over each of the spans."""
+    return np.exp(np.maximum(steps.astype(np.float32) / -SPANS, -30))
 
 
-def _atoms(tokens: np.ndarray, scale: Scale) -> tuple[float, ...]:
-    """A value counts when it is arrived at, so one long stay does not make it common."""
-    arrivals = tokens[(np.diff(tokens, prepend=np.inf) != 0) & ~np.isnan(tokens)]
-    values, counts = np.unique(arrivals, return_counts=True)
-    top = np.argsort(-counts, kind="stable")[:MAX_ATOMS]
-    common = values[top[counts[top] >= max(20, 0.03 * len(arrivals))]]
-    return tuple(((common - scale[0]) / scale[1]).tolist())
+def _or_zero(values: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(values), 0, values)
 
 
 def _flagged(values: np.ndarray) -> np.ndarray:
-    return np.stack([~np.isnan(values), np.nan_to_num(values)], axis=-1)
+    return np.stack([~np.isnan(values), _or_zero(values)], -1)
 
 
 def _waves(values: np.ndarray) -> np.ndarray:
-    angles = np.nan_to_num(values).astype(np.float32)[..., None] * WAVES
-    waves = np.concatenate([np.sin(angles), np.cos(angles)], axis=-1)
-    return waves * ~np.isnan(values)[..., None]
+    """Sines and cosines of the numbers, without which a small network blurs nearby places."""
+    angles = _or_zero(values).astype(np.float32)[..., None] * WAVES
+    return np.concatenate([np.sin(angles), np.cos(angles) * ~np.isnan(values)[..., None]], -1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,16 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from ..data.schema import Factor, Schema, as_label
-from ..data.snippets import END, REWARD, Snippets
-from ..heads import Head, Labels, Scale, head_of
-from ..predictor import Beliefs, make_certain
+from ..data.schema import Factor, Schema, whole
+from ..data.snippets import END, RETURN, REWARD, Snippets
+from ..masking import must_go_on
+from ..predictor import Abilities, Beliefs, make_certain
 from . import storage
 from .backbones import Block, Shape, linear, norm
-from .encoding import MAX_ATOMS, Encoding, plain_width
+from .codecs import Label, Number
+from .encoding import Encoding
+
+ROWS = 2560  # the slots in one pass; small batches stay in the processor's cache
 
 
 class Model(nn.Module):
@@ -25,7 +29,10 @@ class Model(nn.Module):
 
     Attributes:
         schema: its factors, and how the episodes that it learned from run.
-        context: the most timesteps that it sees at once.
+        context: the most steps that it sees at once.
+        reach: the most timesteps that those may span.
+        memory: the steps that it acts on, the present one included. You may set it.
+        clock: whether it is told each step's timestep.
         shape: the kind and size of its network.
         skills: the kinds of question that it was trained on. Others are refused.
         history: the losses along the last training run, by step.
@@ -37,38 +44,30 @@ class Model(nn.Module):
     ) -> None:
         super().__init__()
         self.schema, self.encoding, self.context, self.shape = schema, encoding, context, shape
+        self.reach, self.memory, self.clock = context, context, True
         self.skills: frozenset[str] = frozenset()
         self.history = pd.DataFrame()
         self.about: dict[str, Any] = {}
-        self.heads: dict[int, Head] = {
-            column: head_of(factor, shape.components, len(encoding.atoms.get(factor.name, ())))
-            for column, factor in enumerate(schema.factors)
-        }
-        factors = sum(head.width for head in self.heads.values())
-        paid = Factor("reward", "state", encoding.rewards)
-        self.heads |= {END: Labels(2), REWARD: head_of(paid, shape.components)}
-        self.widths = [head.width for head in self.heads.values()]
-        self.unanchored = torch.zeros(len(self.heads), 2 + MAX_ATOMS)
-        self.unanchored[:, 1] = 1
-        for name, atoms in encoding.atoms.items():
-            self.unanchored[schema.index(name), 2 : 2 + len(atoms)] = torch.tensor(atoms)
+        widths = [codec.width for codec in encoding.codecs]
+        self.outputs = [slice(end - w, end) for w, end in zip(widths, np.cumsum(widths))]
 
         # Inputs other than tokens start at zero, so a model ignores those that it is never shown.
-        rng, tokens = torch.Generator().manual_seed(seed), sum(map(plain_width, schema.factors))
+        rng = torch.Generator().manual_seed(seed)
+        tokens = sum(len(factor.labels or range(2)) for factor in schema.factors)
         blank = Snippets.of(np.full((1, 1, len(schema.factors)), np.nan))
-        self.embed = linear(tokens + 3, shape.width, 0.3, rng)
+        inputs = encoding.inputs(schema, blank)[0].shape[-1]
+        self.embed = linear(inputs, shape.width, 0.3, rng)
         self.embed.weight.data[:, tokens:] = 0
-        _widen(self.embed, encoding.features(schema, blank).shape[-1], shape.width)
         self.position = nn.Parameter(0.1 * torch.randn(context, shape.width, generator=rng))
         self.backbone = nn.ModuleList(Block(shape, context, rng) for _ in range(shape.layers))
-        self.head = linear(shape.width, factors, 0.02, rng)
-        _widen(self.head, shape.width, sum(self.widths))
-        self.head.bias = nn.Parameter(torch.zeros(sum(self.widths)))
+        self.head = linear(shape.width, sum(widths), 0.02, rng)
+        self.head.bias = nn.Parameter(torch.zeros(sum(widths)))
+        self.float()
 
     def forward(self, features: Tensor, wanted: Tensor | None = None) -> Tensor:
-        """From ``[B, T, features]`` to the outputs of every head, ``[B, T, outputs]``.
+        """From ``[B, T, features]`` to the outputs for every column, ``[B, T, outputs]``.
 
-        Training saves time by naming the ``wanted`` ones of the B * T rows: those with a target.
+        It saves time to name the ``wanted`` ones of the B * T slots: those that are asked about.
         """
         x = self.embed(features) + self.position[: features.shape[1]]
         *early, last = self.backbone
@@ -76,45 +75,6 @@ class Model(nn.Module):
             x = block(x)
         return self.head(norm(last(x, wanted)))
 
-    def features(self, evidence: Snippets) -> Tensor:
-        features = self.encoding.features(self.schema, evidence)
-        return torch.from_numpy(features).to(self.position.device)
-
-    def anchors(self, features: Tensor) -> Tensor:
-        """From ``[..., features]`` to ``[..., heads, 2 + MAX_ATOMS]``, which the heads read."""
-        found = self.unanchored.to(features.device).repeat(*features.shape[:-1], 1, 1)
-        if columns := [self.schema.index(name) for name in self.encoding.drifts]:
-            found[..., columns, :2] = features[..., -2 * len(columns) :].unflatten(-1, (-1, 2))
-        return found
-
-    def scale(self, column: int) -> Scale:
-        """What a head's standardised numbers stand for."""
-        if isinstance(self.heads[column], Labels):
-            return 0.0, 1.0
-        values = self.encoding.values
-        return (
-            self.encoding.reward if column == REWARD else values[self.schema.factors[column].name]
-        )
-
-    @property
-    def partial_states(self) -> bool:
-        return "partial" in self.skills
-
-    @property
-    def reward(self) -> Factor | None:
-        """What its beliefs about rewards range over, if it has learned any."""
-        return (
-            Factor("reward", "state", self.encoding.rewards) if "rewards" in self.skills else None
-        )
-
-    @property
-    def spreads(self) -> dict[str, float]:
-        """The deviation, in the training data, of each number that has more than a few values."""
-        spreads = {name: deviation for name, (_, deviation) in self.encoding.values.items()}
-        is_real = self.encoding.rewards is None and self.schema.best_return is not None
-        return spreads | ({"return_to_go": self.encoding.returns[1]} if is_real else {})
-
-    @torch.no_grad()
     def predict(self, evidence: Snippets) -> Beliefs:
         """A distribution for every token. Unlike :func:`marginals`, this refuses nothing.
 
@@ -124,39 +84,76 @@ class Model(nn.Module):
         Returns:
             Beliefs as :meth:`Predictor.predict` describes them, in the user's units.
         """
-        size = max(2560 // evidence.steps, 1)  # small batches stay in the processor's cache
-        parts = [evidence[row : row + size] for row in range(0, len(evidence), size)]
-        answers = [(self(each), self.anchors(each)) for each in map(self.features, parts)]
-        outputs, anchors = (torch.cat(each).cpu().double() for each in zip(*answers, strict=True))
-        found = {
-            column: head.belief(output, anchors[:, :, column], self.scale(column))
-            for (column, head), output in zip(
-                self.heads.items(), outputs.split(self.widths, -1), strict=True
+        found = self.predict_at(
+            evidence, np.arange(evidence.times.size), range(len(self.outputs) - 1)
+        )
+        *factors, ends, rewards = (each.reshape(*evidence.times.shape, -1) for each in found)
+        ends = ends if "ends" in self.skills else None
+        rewards = rewards if "rewards" in self.skills else None
+        return make_certain(Beliefs(self.schema, [*factors, ends, rewards, None]), evidence)
+
+    @torch.no_grad()
+    def predict_at(
+        self, evidence: Snippets, slots: np.ndarray, columns: Sequence[int]
+    ) -> list[np.ndarray]:
+        """For each column, the beliefs at some of the B * T slots, which are in rising order."""
+        size, device, outputs, guesses = (
+            max(ROWS // evidence.steps, 1),
+            self.position.device,
+            [],
+            [],
+        )
+        for first in range(0, len(evidence), size):
+            inputs, guess = self.encoding.inputs(
+                self.schema, evidence[first : first + size], self.clock
             )
-        }
-        beliefs = Beliefs((name, found[column]) for column, name in enumerate(self.schema.names))
-        if "ends" in self.skills:
-            beliefs.ends = found[END]
-            beliefs.ends[must_go_on(self.schema, evidence)] = 1, 0
-        beliefs.rewards = found[REWARD] if self.reward else None
-        return make_certain(self.schema, beliefs, evidence)
+            wanted = (
+                slots[slots // evidence.steps // size == first // size] - first * evidence.steps
+            )
+            outputs.append(self(*(torch.from_numpy(each).to(device) for each in (inputs, wanted))))
+            guesses.append(torch.from_numpy(guess.reshape(-1, *guess.shape[2:])[wanted]))
+        output, guess = torch.cat(outputs).cpu().double(), torch.cat(guesses).double()
+        if END in (np.asarray(columns) % len(self.outputs) - len(self.outputs)):
+            output[must_go_on(self.schema, evidence).take(slots), self.outputs[END].start] = 1e30
+        codecs = self.encoding.codecs
+        return [codecs[c].belief(output[:, self.outputs[c]], guess[:, c]) for c in columns]
+
+    @property
+    def partial_states(self) -> bool:
+        return "partial" in self.skills
+
+    @property
+    def abilities(self) -> Abilities:
+        if whole("memory", self.memory) > self.context:
+            raise ValueError(f"memory={self.memory} is past this model's context, {self.context}")
+        codecs = self.encoding.codecs
+        real = {self.schema.factors[c].name: number for c, number in self.encoding.numbers.items()}
+        if isinstance(codecs[REWARD], Number) and self.schema.best_return is not None:
+            real["return_to_go"] = codecs[RETURN]
+        return Abilities(
+            self.skills,
+            [codec.head for codec in codecs],
+            self.reach,
+            self.memory,
+            tolerances={name: number.deviation / 10 for name, number in real.items()},
+            predict_at=self.predict_at,
+        )
+
+    def adopt(self, weights: Mapping[str, Tensor]) -> None:
+        """Take the weights of a model that may have fewer inputs or outputs. New ones get zeros."""
+        weights = dict(weights)
+        for name in "embed.weight", "head.weight", "head.bias":
+            padded = torch.zeros_like(self.get_parameter(name))
+            padded[tuple(map(slice, weights[name].shape))] = weights[name]
+            weights[name] = padded
+        self.load_state_dict(weights)
 
     def describe(self) -> dict[str, Any]:
         """Everything about the model but its weights."""
         parts = {name: asdict(getattr(self, name)) for name in ("schema", "encoding", "shape")}
-        return parts | {
-            "context": self.context,
-            "skills": sorted(self.skills),
-            "about": self.about,
-            "history": self.history.reset_index().to_dict("list"),
-        }
-
-    def to_bytes(self) -> bytes:
-        return storage.pack(self.describe(), self.state_dict())
-
-    @staticmethod
-    def from_bytes(content: bytes, name: str = "The model") -> Model:
-        return storage.unpack(content, name, _rebuild)
+        parts |= {name: getattr(self, name) for name in ("context", "reach", "memory", "clock")}
+        history = self.history.reset_index().to_dict("list")
+        return parts | {"skills": sorted(self.skills), "about": self.about, "history": history}
 
     def save(self, path: str | Path) -> None:
         """Write one safetensors file. If that fails, any file already there is left whole.
@@ -166,47 +163,30 @@ class Model(nn.Module):
         """
         storage.write_whole(storage.place_for(path), self.to_bytes())
 
+    def to_bytes(self) -> bytes:
+        return storage.pack(self.describe(), self.state_dict())
+
+    @staticmethod
+    def rebuild(described: dict[str, Any], weights: dict[str, Tensor]) -> Model:
+        """The reverse of :meth:`describe`."""
+        schema, encoding = described["schema"], described["encoding"]
+        schema = Schema(**schema | {"factors": tuple(Factor(**f) for f in schema["factors"])})
+        codecs = tuple((Label if "values" in c else Number)(**c) for c in encoding["codecs"])
+        encoding = Encoding(**encoding | {"codecs": codecs, "reward": Number(**encoding["reward"])})
+        model = Model(schema, encoding, described["context"], Shape(**described["shape"]))
+        model.adopt(weights)
+        model.reach, model.memory, model.clock = map(described.get, ("reach", "memory", "clock"))
+        model.skills, model.about = frozenset(described["skills"]), described["about"]
+        model.history = pd.DataFrame(described["history"]).set_index("step")
+        return model
+
     def __repr__(self) -> str:
-        size = sum(weight.numel() for weight in self.parameters())
-        return f"Model({', '.join(self.schema.names)}; {self.context} steps; {size:,} weights)"
-
-
-def must_go_on(schema: Schema, evidence: Snippets) -> np.ndarray:
-    """Boolean ``[B, T]``: the steps after which the evidence shows that there is more."""
-    valid, t = evidence.valid, np.arange(evidence.steps)
-    there = valid.any(-1) | evidence.stops
-    later = t < np.where(there, t, 0).max(1, keepdims=True)
-    later |= evidence.timestep[:, None] + t < evidence.goal_step[:, None]
-    return later | schema.final_state & valid[:, :, ~schema.is_state].any(-1)
-
-
-def _padded(weight: Tensor, shape: tuple[int, ...]) -> Tensor:
-    out = weight.new_zeros(shape)
-    out[tuple(map(slice, weight.shape))] = weight
-    return out
-
-
-def _widen(layer: nn.Linear, inputs: int, outputs: int) -> None:
-    """Give a layer more inputs or outputs, whose weights are zero."""
-    layer.weight = nn.Parameter(_padded(layer.weight.data, (outputs, inputs)))
-    layer.in_features, layer.out_features = inputs, outputs
-
-
-def _rebuild(described: dict[str, Any], weights: dict[str, Tensor]) -> Model:
-    def tuples(fields: dict[str, Any]) -> dict[str, Any]:  # JSON has only lists
-        return {name: as_label(value) for name, value in fields.items()}
-
-    schema, encoding = tuples(described["schema"]), tuples(described["encoding"])
-    schema["factors"] = tuple(Factor(**tuples(factor)) for factor in schema["factors"])
-    encoding |= {name: tuples(encoding.get(name, {})) for name in ("values", "drifts", "atoms")}
-    shape = Shape(**described["shape"])
-    model = Model(Schema(**schema), Encoding(**encoding), described["context"], shape)
-    for name in "embed.weight", "head.weight", "head.bias":  # older files have fewer of these
-        weights[name] = _padded(weights[name], model.get_parameter(name).shape)
-    model.load_state_dict(weights)
-    model.skills, model.about = frozenset(described["skills"]), described["about"]
-    model.history = pd.DataFrame(described["history"]).set_index("step")
-    return model
+        size, names = sum(weight.numel() for weight in self.parameters()), self.schema.names
+        for column, number in self.encoding.numbers.items():
+            names[column] += " (usual from {:.3g} to {:.3g})".format(*number.usual)
+        sight = f"{self.context} steps" + f" within {self.reach}" * (self.reach > self.context)
+        memory = f"; memory {self.memory}" * bool(self.schema.actions)
+        return f"Model({', '.join(names)}; {sight}{memory}; {size:,} weights)"
 
 
 def load(name: str | Path, *, device: str | torch.device = "cpu") -> Model:
@@ -224,11 +204,12 @@ def load(name: str | Path, *, device: str | torch.device = "cpu") -> Model:
         >>> fb.load("doorkey").context
         10
     """
-    content = storage.find(name).read_bytes()
-    return Model.from_bytes(content, repr(str(name))).to(checked_device(device))
+    with storage.find(name).open("rb") as file:
+        return storage.unpack(file, repr(str(name)), Model.rebuild).to(checked_device(device))
 
 
 def checked_device(device: str | torch.device) -> torch.device:
-    if torch.device(device).type == "cuda" and not torch.cuda.is_available():
-        raise ValueError(f"device={str(device)!r} was asked for, but torch finds no CUDA device")
-    return torch.device(device)
+    try:
+        return torch.zeros(1, device=device).device
+    except (AssertionError, RuntimeError, ImportError) as error:
+        raise ValueError(f"device={str(device)!r} was asked for, but torch finds none") from error

@@ -8,19 +8,18 @@ import shutil
 import uuid
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import safetensors.torch
-from torch import Tensor
 
 from ..data.schema import as_label, preview
+from .migrations import MIGRATIONS, Described, Weights
 
-FORMAT = 2
+FORMAT = 3
+MAX_HEADER = 100_000_000  # bytes; the limit of safetensors itself
 SHIPPED = Path(__file__).parent.parent / "shipped"
 
 T = TypeVar("T")
-Described = dict[str, Any]
-Weights = dict[str, Tensor]
 
 
 def write_whole(path: Path, content: bytes) -> None:
@@ -45,20 +44,23 @@ def pack(described: Described, weights: Weights) -> bytes:
     return safetensors.torch.save(tensors, {"flexibit": header})
 
 
-def unpack(content: bytes, name: str, build: Callable[[Described, Weights], T]) -> T:
+def unpack(file: BinaryIO, name: str, build: Callable[[Described, Weights], T]) -> T:
     """Build a model from a file of any released format, or say what is wrong with it."""
-    try:
-        weights = safetensors.torch.load(content)
-    except safetensors.SafetensorError as error:
+    size = int.from_bytes(file.read(8), "little")
+    try:  # the header comes first, so that a huge file of another kind is never read
+        text = json.loads(file.read(size if size <= MAX_HEADER else 0))["__metadata__"]["flexibit"]
+        file.seek(0)
+        weights = safetensors.torch.load(file.read())
+    except (ValueError, safetensors.SafetensorError) as error:
         raise ValueError(f"{name} is truncated, or not a safetensors file: {error}") from error
-    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
-    if "flexibit" not in header.get("__metadata__", {}):
-        raise ValueError(f"{name} is a safetensors file, but not a FlexiBiT model")
+    except (KeyError, TypeError):
+        raise ValueError(f"{name} is a safetensors file, but not a FlexiBiT model") from None
     try:
-        described = json.loads(header["__metadata__"]["flexibit"])
-        if described["format"] == 1:
-            described, weights = _from_format_1(described, weights)
+        described = json.loads(text, object_hook=_with_tuples)
         if described["format"] <= FORMAT:
+            for migrate in MIGRATIONS[described["format"] - 1 :]:
+                described, weights = migrate(described, weights)
+            _check(described, weights)
             return build(described, weights)
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise ValueError(f"{name} is a damaged FlexiBiT model: {error!r}") from error
@@ -68,27 +70,18 @@ def unpack(content: bytes, name: str, build: Callable[[Described, Weights], T]) 
     )
 
 
-def _from_format_1(old: Described, weights: Weights) -> tuple[Described, Weights]:
-    """It had one normal for a number, no ends, and no record of what it was trained on."""
-    layers = {"qkv": "mix.qkv.weight", "mix": "mix.out.weight", "by_offset": "mix.by_offset"}
-    new = {"embed.weight": weights["embed"], "position": weights["position"][:, 0]}
-    new |= {"head.weight": weights["head"], "head.bias": weights["head_bias"]}
-    for name, weight in weights.items():
-        if name.startswith("blocks."):
-            _, block, part = name.split(".")
-            new[f"backbone.{block}.{layers.get(part, f'{part}.weight')}"] = weight
-    skills = ["states", "actions", "goal", "waypoints", "late"] + ["partial"] * old[
-        "partial_states"
-    ]
-    skills += ["return"] * bool(weights["embed"][:, -3:].any())  # these stay 0 if none is shown
-    whole_episodes = old["encoding"]["last_start"] == 0
-    return old | {
-        "schema": old["schema"] | {"longest": old["context"] if whole_episodes else None},
-        "encoding": old["encoding"]
-        | {"changes": {k: v[1] for k, v in old["encoding"]["values"].items()}},
-        "shape": old["shape"] | {"components": 1},
-        "skills": skills,
-    }, new
+def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: as_label(value) for name, value in fields.items()}  # JSON has only lists
+
+
+def _check(described: Described, weights: Weights) -> None:
+    """Before any time or memory is spent on the network that the header describes."""
+    shape = described["shape"]
+    sizes = *weights["position"].shape, len(weights[f"backbone.{shape['layers'] - 1}.up.weight"])
+    if sizes != (described["context"], shape["width"], shape["hidden"]):
+        raise ValueError("its weights are not of the shape that it describes")
+    if not all(weight.isfinite().all() for weight in weights.values()):
+        raise ValueError("some of its weights are not finite numbers")
 
 
 def shipped_names() -> list[str]:

@@ -5,35 +5,30 @@ from __future__ import annotations
 import copy
 import math
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
+from itertools import islice
 
 import numpy as np
 import pandas as pd
 import torch
 from tqdm import tqdm
 
-from .. import markov, masks
-from ..data.outliers import without_outliers
+from .. import markov
 from ..data.schema import whole
+from ..data.snippets import END, RETURN, REWARD
 from ..data.trajectories import Trajectories
-from ..evaluation import Exam
 from ..masking import Scheme, name_of
-from .backbones import Shape
+from ..windows import readable
+from .codecs import Label
 from .encoding import Encoding
-from .learning import Lesson, Recipe, descend, lessons_of
-from .memory import note_memory
+from .learning import Objective, descend, objectives
+from .measuring import least_needed, memory_losses, skills_in
 from .model import Model, checked_device
+from .recipe import Recipe
 
-DEFAULT_CONTEXT = 10
-MAX_CONTEXT = 256
-HELD_OUT = 0.1
 LEAST_WAIT = 400  # steps; on a small held-out set, an early check can look best by luck
-
-FLEXIBLE = Recipe(steps=3000, rate=0.012, patience=5, validation_snippets=1000)
-# Random masks ask for half of all the tokens, so they learn in fewer steps than a task does.
-QUICK = Recipe(steps=500, decay=0.17, momentum=0.92, validation_snippets=500)
-FINE_TUNING = Recipe(steps=500, rate=0.004)
+Watch = Callable[[Model], Mapping[str, float]]
 
 
 def train(
@@ -44,17 +39,18 @@ def train(
     init: Model | None = None,
     steps: int | None = None,
     context: int | None = None,
+    memory: int | None = None,
     splice: bool = False,
     recipe: Recipe | None = None,
     seed: int = 0,
     device: str | torch.device = "cpu",
     progress: bool = True,
-    watch: Callable[[Model], Mapping[str, float]] | None = None,
+    watch: Watch | None = None,
 ) -> Model:
     """Train a model. Ctrl-C stops early and returns the best weights so far.
 
-    Given none of ``validation``, ``steps`` and ``recipe``, it holds out a tenth of the data to find
-    when to stop, and then finishes on all of it.
+    :meth:`Recipe.for_data` makes every choice. By default a tenth of the data is held out, to find
+    when to stop and how much memory the model needs, and training then finishes on all of it.
 
     Args:
         data: the episodes to learn from.
@@ -63,13 +59,14 @@ def train(
             ``"waypoint"``, ``"future"``, ``"past"``, ``"forward"`` and ``"inverse"``. The others
             are ``"act"``, ``"story"``, ``"between"``, ``"partial"``, ``"onward"``, ``"opening"``
             and ``"outcome"``.
-        validation: other episodes. Training stops when their loss stops falling, and keeps the
-            best weights.
+        validation: other episodes, in place of any that would be held out. Training stops when
+            their loss stops falling, and keeps the best weights.
         init: a model to fine-tune. It is left as it was.
         steps: the most steps to take, in place of the recipe's.
-        context: the timesteps seen at once. By default 10, or the longest episode if shorter.
+        context: the steps seen at once. By default 10, or the longest episode if shorter.
+        memory: the steps that the model acts on, the present one included. By default, measured.
         splice: train on episodes re-spliced at shared states. This assumes a Markov state.
-        recipe: the optimiser's settings, and the network's shape.
+        recipe: the optimiser's settings, the network's shape, and any other choice.
         seed: of the weights, the batches and the masks.
         device: where to train, such as ``"cuda"``.
         progress: show a progress bar.
@@ -83,170 +80,173 @@ def train(
         >>> sorted(model.skills)
         ['actions']
     """
-    if len(data) == 0:
-        raise ValueError("There are no episodes to train on")
-    seed, data = whole("seed", seed, 0), without_outliers(data)
+    given = {"steps": steps, "context": context, "memory": memory}
+    given["hold_out"] = None if validation is None else 0
+    recipe = Recipe.for_data(data, scheme, recipe=recipe, init=init, **given)
+    seed = whole("seed", seed, 0)
+    model = starting_model(data, recipe, init, seed).to(checked_device(device))
+    everything = rest = readable(model, data, strict=True)
     if validation is not None:
-        validation = without_outliers(validation)
-    stops_itself = validation is None and steps is None and recipe is None and not splice
-    chosen = recipe or (_recipe_for(data, scheme, stops_itself) if init is None else FINE_TUNING)
-    model = _starting_model(data, init, context, chosen.shape, seed).to(checked_device(device))
-    chosen = replace(chosen, steps=chosen.steps if steps is None else steps, shape=model.shape)
-    data, lessons = data.conform(model.schema), lessons_of(scheme, model, len(data.tokens))
-    model.skills -= {"reflex", "markov"}
-    model.skills |= {"glance" for each in lessons if masks.named(each.scheme) is masks.act}
-    about = {"scheme": name_of(scheme), "episodes": len(data), "seed": seed, "splice": splice}
-    if splice:
-        data = markov.splice(data, chosen.spliced_episodes, smooth=chosen.smooth_splices, seed=seed)
-    run = _Trainer(model, lessons, seed, progress, watch)
-    if not any(exam.mask.target.any() for exam in run.exams(data, 500)):
-        raise ValueError(f"Scheme {about['scheme']!r} finds nothing to predict in these episodes")
-    try:
-        if stops_itself:
-            rest, validation = hold_out(data, model.context, seed)
-            run.fit(rest, validation, chosen, wait=LEAST_WAIT)
-            run.fit(data, None, _finishing(chosen, scheme, int(run.best["step"])))
-        else:
-            run.fit(data, None if validation is None else validation.conform(model.schema), chosen)
-        if len(lessons) > 1:
-            note_memory(model, data, validation)
-        interrupted = False
-    except KeyboardInterrupt:
-        if not run.history:
-            raise
-        interrupted = True
+        validation = readable(model, validation, strict=True)
+    elif recipe.hold_out:
+        rest, validation = hold_out(everything, recipe.hold_out, seed)
+    terms = objectives(scheme, recipe)
+    samples = [term.exam(everything, 1000, seed) for term in terms]
+    if not samples[0].mask.target.any():
+        raise ValueError(f"Scheme {name_of(scheme)!r} finds nothing to predict in these episodes")
+    model.skills = model.skills.union(*(skills_in(model, each) for each in samples))
+    model.skills |= {"acting"} if recipe.acting else set()
+
+    def spliced(some: Trajectories) -> Trajectories:
+        count, smooth = recipe.spliced_episodes, recipe.smooth_splices
+        return markov.splice(some, count, smooth=smooth, seed=seed) if splice else some
+
+    history: list[dict[str, float]] = []
+    first = max(round(recipe.steps / (1 + recipe.finish * bool(recipe.hold_out))), 1)
+    with tqdm(total=recipe.steps, disable=not progress, unit="step", leave=False) as bar:
+        options = {"terms": terms, "seed": seed, "history": history, "watch": watch, "bar": bar}
+        best, stopped = fit(model, spliced(rest), validation, recipe, first, **options)
+        if validation is not None and recipe.memory is None:
+            model.memory = least_needed(
+                memory_losses(model, validation, recipe.validation_snippets)
+            )
+        more = min(max(round(recipe.finish * best), min(best // 2, 100)), recipe.steps - first)
+        if more > 0 and not stopped:
+            # A falling rate sharpens a model, but helps one that peaked early to memorise its data.
+            share = 1 - best / recipe.steps if recipe.anneal else 0.5 if 2 * best >= first else 1
+            last = replace(recipe, steps=more, rate=share * recipe.rate, anneal=share < 1)
+            last = replace(last, clock=model.clock)
+            best, stopped = fit(model, spliced(everything), None, last, more, **options)
+    if stopped:
         warnings.warn("Training was interrupted; keeping the best weights so far", stacklevel=2)
-    model.history = pd.DataFrame(run.history).set_index("step")
-    outcome = {"best_step": run.best["step"], "interrupted": interrupted}
-    model.about = {**about, **outcome, "recipe": asdict(chosen)}
+    model.history = pd.DataFrame(history).set_index("step")
+    model.about = {"scheme": name_of(scheme), "episodes": len(data), "seed": seed, "splice": splice}
+    model.about |= {"best_step": best, "interrupted": stopped, "recipe": asdict(recipe)}
     return model
 
 
-def _recipe_for(data: Trajectories, scheme: str | Scheme, stops_itself: bool) -> Recipe:
-    """More data need less decay and more steps. Many inputs make a step slow, so they get fewer."""
-    size, labels = len(data.tokens), sum(len(f.labels or ()) for f in data.schema.factors)
-    decay = round(float(np.clip(Recipe.decay * (5000 / size) ** 0.5, 0.03, Recipe.decay)), 3)
-    if masks.named(scheme) in (masks.flexible, masks.act):
-        numbers = sum(factor.labels is None for factor in data.schema.factors)
-        steps = FLEXIBLE.steps / min(max(labels / 250, 1) + numbers / 50, 3)
-        return replace(FLEXIBLE, steps=round(steps), decay=decay)
-    if not stops_itself:
-        return Recipe()
-    if masks.named(scheme) is masks.random:
-        steps = QUICK.steps * np.clip((size / 5000) ** 0.5, 1, 7)
-        return replace(QUICK, steps=round(steps), decay=min(decay, QUICK.decay))
-    return Recipe(steps=round(Recipe.steps * np.clip(size / 20_000, 1, 3)), decay=decay)
+def fit(
+    model: Model,
+    data: Trajectories,
+    validation: Trajectories | None,
+    recipe: Recipe,
+    steps: int,
+    terms: list[Objective],
+    seed: int,
+    history: list[dict[str, float]],
+    watch: Watch | None,
+    bar: tqdm,
+) -> tuple[int, bool]:
+    """Leave the model at its best on the validation data, or without any, at its latest.
 
-
-def _finishing(recipe: Recipe, scheme: str | Scheme, best: int) -> Recipe:
-    """The last stretch, on all of the data, after the best step on most of it.
-
-    A falling rate sharpens a model, but helps one that peaked early to memorise its data.
+    Gives the step at which that was, and whether the run was interrupted.
     """
-    if masks.named(scheme) is masks.random:  # its short recipe leaves it more to learn
-        return replace(recipe, steps=max(3 * best // 4, 10))
-    steps = max(best // 5, min(best // 2, 100), 10)
-    if best < recipe.steps / 2:
-        return replace(recipe, steps=steps)
-    return replace(recipe, steps=steps, anneal=True, rate=recipe.rate / 2)
+    before, size = int(history[-1]["step"]) if history else 0, recipe.validation_snippets
+    drawn = [(term.weight, term.exam(validation, size, seed)) for term in terms if validation]
+    exams = [(weight, exam) for weight, exam in drawn if exam.mask.target.any()]
+    age, wait = before * (not recipe.anneal), LEAST_WAIT * bool(recipe.hold_out)
+    training = islice(descend(model, data, terms, recipe, seed + before, age), steps)
+    best, lowest, since, step, losses = before, math.inf, 0, before, []
+    weights, clock = copy.deepcopy(model.state_dict()), model.clock
+    try:
+        while True:
+            if losses or not history:
+                row = {"step": step, "training": float(np.mean(losses or math.nan))}
+                if exams:
+                    row["validation"] = validate(model, exams, recipe)
+                history.append({**row, **(watch(model) if watch else {})})
+                bar.set_postfix(loss=(loss := row.get("validation", row["training"])))
+                since += 1
+                if not exams or loss <= lowest:
+                    best, lowest, since = step, loss, 0
+                    weights, clock = copy.deepcopy(model.state_dict()), model.clock
+            if step == before + steps or (since >= recipe.patience and step >= best + wait):
+                return best, False
+            # Checks thin out, since one run peaks after 50 steps and another after 1,500.
+            losses = []
+            for loss in islice(training, min(max(10, (step - before) // 5), 500)):
+                losses.append(loss)
+                bar.update()
+            step += len(losses)
+    except KeyboardInterrupt:
+        if not history:
+            raise
+        return best, True
+    finally:
+        model.load_state_dict(weights)
+        model.clock = clock
 
 
-class _Trainer:
-    """Trains a model in one or more stretches, with one history."""
-
-    def __init__(
-        self,
-        model: Model,
-        lessons: Sequence[Lesson],
-        seed: int,
-        progress: bool,
-        watch: Callable[[Model], Mapping[str, float]] | None,
-    ) -> None:
-        self.model, self.lessons, self.seed = model, lessons, seed
-        self.progress, self.watch = progress, watch
-        self.history: list[dict[str, float]] = []
-        self.best: dict[str, float] = {}
-
-    def exams(self, data: Trajectories, size: int) -> list[Exam]:
-        return [
-            Exam.draw(data, each.scheme, each.context, math.ceil(size * each.share), self.seed)
-            for each in self.lessons
-        ]
-
-    def fit(
-        self, data: Trajectories, validation: Trajectories | None, recipe: Recipe, wait: int = 0
-    ) -> None:
-        """Leave the model at its best on the validation data, or without any, at its latest."""
-        model, before = self.model, self.history[-1]["step"] if self.history else 0
-        exams = [] if validation is None else self.exams(validation, recipe.validation_snippets)
-        asked = [
-            pair for pair in zip(self.lessons, exams, strict=False) if pair[1].mask.target.any()
-        ]
-        weights, since_best = copy.deepcopy(model.state_dict()), 0
-
-        def check(step: int, losses: list[float]) -> None:
-            nonlocal weights, since_best
-            row = {"step": before + step, "training": float(np.mean(losses or math.nan))}
-            if asked:
-                row["validation"] = sum(each.weight * exam.score(model) for each, exam in asked)
-            self.history.append(row := {**row, **(self.watch(model) if self.watch else {})})
-            since_best += 1
-            if step == 0 or not asked or row["validation"] <= self.best["validation"]:
-                self.best, weights, since_best = row, copy.deepcopy(model.state_dict()), 0
-
-        losses: list[float] = []
-        with tqdm(total=recipe.steps, disable=not self.progress, unit="step", leave=False) as bar:
-            try:
-                if not self.history:
-                    check(0, losses)
-                age = 0 if recipe.anneal else int(before)
-                steps = descend(model, data, self.lessons, recipe, self.seed + int(before), age)
-                for step, loss in enumerate(steps, 1):
-                    losses.append(loss)
-                    bar.update()
-                    # Checks thin out, since one run peaks after 50 steps and another after 1,500.
-                    if len(losses) >= min(max(10, step // 6), 500) or step == recipe.steps:
-                        check(step, losses)
-                        latest, losses = self.history[-1], []
-                        bar.set_postfix(loss=latest.get("validation", latest["training"]))
-                        if since_best >= recipe.patience and step >= self.best["step"] + wait:
-                            break
-            finally:
-                model.load_state_dict(weights)
-
-
-def hold_out(data: Trajectories, context: int, seed: int) -> tuple[Trajectories, Trajectories]:
-    """Whole episodes if there are enough. Else stretches, which become gaps in the other part."""
-    if len(data) >= 2 / HELD_OUT:
-        return data.split(HELD_OUT, seed=seed)
-    size = max(len(data.tokens) // 40, min(2 * context, len(data.tokens) // 4), 1)
-    stretch = np.arange(len(data.tokens)) // size
-    order = np.random.default_rng(seed).permutation(stretch[-1] + 1)
-    held = (order < math.ceil(HELD_OUT * len(order)))[stretch, None]
-    if held.all():
-        return data, data
-    rest, held_out = (
-        replace(data, tokens=np.where(hide, np.nan, data.tokens)) for hide in (held, ~held)
+def validate(model: Model, exams: list, recipe: Recipe) -> float:
+    """The loss on held-out data. The model keeps its clock only if that is lower with it."""
+    (_, first), *others = exams
+    losses = {}
+    for model.clock in (False, True) if recipe.clock is None else (recipe.clock,):
+        losses[model.clock] = first.losses(first.answers(model))
+    model.clock = least_needed(losses)
+    return float(
+        losses[model.clock].mean()
+        + sum(w * exam.losses(exam.answers(model)).mean() for w, exam in others)
     )
-    return rest, held_out
 
 
-def chosen_context(data: Trajectories, context: int | None) -> int:
-    usual = min(DEFAULT_CONTEXT, data.lengths.max())
-    return whole("context", usual if context is None else context)
+def hold_out(data: Trajectories, share: float, seed: int) -> tuple[Trajectories, Trajectories]:
+    """Whole episodes if there are enough, or if they are short. Else the end of each."""
+    if len(data) >= np.clip(share * data.lengths.max(), 2, 2 / share):
+        return data.split(max(share, 1 / len(data)), seed=seed)
+    return data.split(max(share, 1 / data.longest), by="time") if data.longest > 1 else (data, data)
 
 
-def _starting_model(
-    data: Trajectories, init: Model | None, context: int | None, shape: Shape, seed: int
-) -> Model:
+def starting_model(data: Trajectories, recipe: Recipe, init: Model | None, seed: int) -> Model:
+    """A new model, or a copy of ``init`` that has made room for what is new in these data."""
+    context, reach = recipe.context or 1, recipe.reach or 1
+    data = data if init is None else data.conform(init.schema)
+    schema, encoding = data.observed_schema(), Encoding.fit(data, context, recipe.shape.components)
+    if reach > context:  # the clock's hands, from the fastest to one that turns once an episode
+        periods = 4 * 2.0 ** np.arange(np.log2(data.longest))
+        encoding = replace(encoding, periods=tuple(periods.tolist()))
     if init is not None:
-        if context not in (None, init.context):
-            raise ValueError(f"context={context} differs from that of init, {init.context}")
-        model, seen = copy.deepcopy(init), data.observed_schema()
-        if seen.best_return is not None and model.schema.best_return is not None:
-            best = max(seen.best_return, model.schema.best_return)
-            model.schema = replace(model.schema, best_return=best)
-        return model
-    if (context := chosen_context(data, context)) > MAX_CONTEXT:
-        raise ValueError(f"context={context!r} is out of range 1..{MAX_CONTEXT}")
-    return Model(data.observed_schema(), Encoding.fit(data, context), context, shape, seed)
+        returns = [
+            each for each in (schema.best_return, init.schema.best_return) if each is not None
+        ]
+        schema = replace(
+            schema, best_return=max(returns, default=None), rewards=init.schema.rewards
+        )
+        schema = replace(schema, ends=schema.ends or init.schema.ends)
+        encoding, reach = merged(init, encoding, data), max(reach, init.reach)
+    model = Model(schema, encoding, context, recipe.shape, seed)
+    if init is not None:
+        weights, model.skills = init.state_dict(), init.skills
+        if encoding.codecs[REWARD] != init.encoding.codecs[REWARD]:  # it learns to pay anew
+            for name in "head.weight", "head.bias":
+                weights[name] = weights[name][: init.outputs[REWARD].start]
+        model.adopt(weights)
+    model.reach, model.memory, model.clock = (
+        reach,
+        recipe.memory or context,
+        recipe.clock is not False,
+    )
+    return model
+
+
+def merged(init: Model, new: Encoding, data: Trajectories) -> Encoding:
+    """The encoding of ``init``, but with the new data's rewards if it has never seen the like."""
+    old = init.encoding
+
+    def fits(column: int) -> bool:
+        values, codec = data.cells[:, column], old.codecs[column]
+        values = values[~np.isnan(values)]
+        if isinstance(codec, Label):
+            return bool(np.isin(values.round(9), np.round(codec.values, 9)).all())
+        return np.sum(abs(values - codec.mean) > 5 * codec.deviation) <= 0.2 * len(values)
+
+    for column, number in old.numbers.items():
+        if not fits(column):
+            raise ValueError(
+                f"{init.schema.names[column]!r} lies about {new.numbers[column].mean:.3g} in these "
+                f"data, but init learned it as {number.mean:.3g} ± {number.deviation:.3g}. "
+                "Put it in the same units, or train a new model."
+            )
+    kept = old if fits(REWARD) and fits(RETURN) else new
+    codecs, periods = old.codecs[:END] + kept.codecs[END:], old.periods or new.periods
+    return Encoding(codecs, kept.reward, max(old.latest, new.latest), periods)

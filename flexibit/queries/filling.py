@@ -3,59 +3,60 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from ..data.snippets import END, REWARD, Snippets
-from ..evaluation import chunk_size
-from ..heads import Head, Labels, head_of
-from ..predictor import ImpossibleEvidence, Predictor, reward_factor
+from ..data.snippets import END, GOES_ON, REWARD, Snippets
+from ..heads import Head
+from ..predictor import GLANCE, ImpossibleEvidence, Predictor, abilities_of
+from ..windows import Record
 
 Groups = Sequence[Sequence[int]]
-Watch = Callable[[int, np.ndarray, np.ndarray], None]
-"""Told of each column that is settled, the rows in which it is, and the beliefs about it there."""
+Choose = Callable[[Head, np.ndarray, np.ndarray, int], np.ndarray]
+"""Gives tokens, from a column's head, some beliefs about it, the rows of those, and the column."""
+Cut = Callable[[Record, np.ndarray], tuple[Snippets, np.ndarray]]
 
 
-def unwatched(*_: object) -> None:
-    """The watch that looks at nothing."""
+def drawing(rng: np.random.Generator | None) -> Choose:
+    """Draw each token, or with no generator take the likeliest."""
+    return lambda head, belief, *_: head.best(belief) if rng is None else head.draw(belief, rng)
 
 
-def groups(predictor: Predictor) -> list[list[int]]:
-    """The pieces of a step in the order in which they happen, each as small as may be shown."""
-    schema = predictor.schema
+def groups(predictor: Predictor) -> tuple[list[list[int]], list[list[int]]]:
+    """A step's state, and then the rest of it, in order and in pieces as small as may be shown."""
+    schema, able = predictor.schema, abilities_of(predictor)
     states, actions = (
-        np.flatnonzero(part).tolist() for part in (schema.is_state, ~schema.is_state)
+        [[column] for column in part] if "partial" in able.skills else [part] * bool(part)
+        for part in (np.flatnonzero(each).tolist() for each in (schema.is_state, ~schema.is_state))
     )
-    parts = [
-        [[c] for c in part] if predictor.partial_states else [part] for part in (states, actions)
-    ]
-    parts.insert(1 if schema.final_state else 2, [[END]] * schema.ends)
-    return [group for part in parts for group in part if group]
-
-
-def head_for(predictor: Predictor, column: int) -> Head:
-    if column == END:
-        return Labels(2)
-    paid = reward_factor(predictor) if column == REWARD else None
-    return head_of(paid or predictor.schema.factors[column])
+    end = [[END]] * ("ends" in able.skills and schema.ends)
+    return states, end + actions if schema.final_state else actions + end
 
 
 def beliefs_at(
-    predictor: Predictor, evidence: Snippets, now: np.ndarray, columns: Sequence[int]
+    predictor: Predictor,
+    evidence: Snippets,
+    now: np.ndarray,
+    columns: Sequence[int],
+    rows: Any = slice(None),
 ) -> list[np.ndarray]:
-    """For each column, ``[B, ...]``: the belief about it at one position of each snippet."""
+    """For each column, ``[B, ...]``: the belief about it at one slot of each window, or of these ``rows``."""
     questions, which = evidence.distinct()
-    size, found = chunk_size(predictor.schema, evidence.steps), []
-    for first in range(0, len(questions), size):
-        rows = np.flatnonzero((which >= first) & (which < first + size))
-        try:
-            beliefs = predictor.predict(questions[first : first + size])
-        except ImpossibleEvidence as error:
-            raise ImpossibleEvidence(np.isin(which, first + np.flatnonzero(error.rows))) from None
-        every = [*beliefs.values(), beliefs.rewards, beliefs.ends]
-        found.append([rows, *(every[c][which[rows] - first, now[rows]] for c in columns)])  # type: ignore[index]
-    rows, *parts = map(np.concatenate, zip(*found, strict=True))
-    return [part[np.argsort(rows)] for part in parts]
+    which = which[rows]
+    slots, back = np.unique(which * evidence.steps + now, return_inverse=True)
+    if quick := abilities_of(predictor).predict_at:
+        return [beliefs[back] for beliefs in quick(questions, slots, columns)]
+    try:
+        found = predictor.predict(questions)
+    except ImpossibleEvidence as error:
+        raise ImpossibleEvidence(error.rows[which]) from None
+    every = [
+        *map(found.get, predictor.schema.names),
+        *(getattr(found, k, None) for k in ("ends", "rewards")),
+        None,
+    ]
+    return [every[column][which, now] for column in columns]
 
 
 def fill(
@@ -63,49 +64,60 @@ def fill(
     evidence: Snippets,
     now: np.ndarray,
     order: Groups,
-    how: Snippets | np.random.Generator | None,
-    watch: Watch = unwatched,
-) -> dict[int, np.ndarray]:
-    """Settle what is hidden at one position of each snippet, in place, a group at a time.
+    how: Choose | np.ndarray,
+) -> np.ndarray:
+    """Settle what is hidden at one slot of each window, in place, a group of columns at a time.
 
-    ``how`` is where the tokens come from: snippets that hold the real ones, a generator to draw
-    them with, or None for the best guess. Gives each column's log-probabilities ``[B]``, with NaN
-    where there was nothing to settle, or where the real tokens had already proved impossible.
+    ``how`` chooses the tokens, or is the real ones, ``[B, F + 3]``. Gives their log-probabilities
+    in that shape, with NaN where there was nothing to settle, or the past had already proved impossible.
     """
-    schema, at = predictor.schema, (np.arange(len(evidence)), now)
-    found = {column: np.full(len(evidence), np.nan) for group in order for column in group}
+    schema, heads = predictor.schema, abilities_of(predictor).heads
+    log_p, every = np.full(evidence.cells[:, 0].shape, np.nan), np.arange(len(evidence))
     for group in order:
-        hidden = np.array([np.isnan(evidence.column(column)[at]) for column in group])
-        if isinstance(how, Snippets):
-            hidden &= [~np.isnan(how.column(column)[at]) for column in group]
+        step = evidence.cells[every, now]
+        hidden = np.isnan(step[:, group])
+        if isinstance(how, np.ndarray):
+            hidden &= ~np.isnan(how[:, group])
         elif schema.final_state and group[0] >= len(schema.states):
-            hidden &= ~evidence.stops[at]
-        beliefs = None
-        while beliefs is None and len(rows := np.flatnonzero(hidden.any(0))):
+            hidden &= ~(step[:, [END]] > GOES_ON)  # a final state has no action
+        beliefs: list[np.ndarray] = []
+        while not beliefs and len(rows := np.flatnonzero(hidden.any(1))):
             try:
                 beliefs = beliefs_at(predictor, evidence[rows], now[rows], group)
             except ImpossibleEvidence as error:
-                if not isinstance(how, Snippets):
-                    raise ImpossibleEvidence(np.isin(at[0], rows[error.rows])) from None
-                hidden[:, rows[error.rows]] = False
-        for column, wanted, all_beliefs in zip(group, hidden, beliefs or (), strict=False):
-            head, belief, here = (
-                head_for(predictor, column),
-                all_beliefs[wanted[rows]],
-                np.flatnonzero(wanted),
+                if not isinstance(how, np.ndarray):
+                    raise ImpossibleEvidence(np.isin(every, rows[error.rows])) from None
+                hidden[rows[error.rows]] = False
+        for column, wanted, belief in zip(group, hidden[rows].T, beliefs, strict=False):
+            head, here, belief = heads[column], rows[wanted], belief[wanted]
+            tokens = (
+                how[here, column]
+                if isinstance(how, np.ndarray)
+                else how(head, belief, here, column)
             )
-            if isinstance(how, Snippets):
-                tokens = how.column(column)[here, now[here]]
-            else:
-                tokens = head.best(belief) if how is None else head.draw(belief, how)
-            found[column][here] = head.log_prob(belief, tokens)
-            evidence.column(column)[here, now[here]] = _as_stored(predictor, column, tokens)
-            watch(column, here, belief)
-    return found
+            log_p[here, column] = head.log_prob(belief, tokens)
+            evidence.cells[here, now[here], column] = tokens
+    return log_p
 
 
-def _as_stored(predictor: Predictor, column: int, tokens: np.ndarray) -> np.ndarray:
-    """A number is kept within its range, and a reward is stored as its value."""
-    if column == REWARD and (paid := reward_factor(predictor)) and paid.labels:
-        return np.array(paid.labels)[tokens]
-    return predictor.schema.factors[column].clip(tokens) if column >= 0 else tokens
+def glance(record: Record, rows: np.ndarray) -> tuple[Snippets, np.ndarray]:
+    """What the scheme ``act`` shows: the last states, the next goal and the return still owed."""
+    window, now = record.cut(rows, size=min(GLANCE, record.predictor.context))
+    age = now[:, None] - np.arange(window.steps)
+    window.tokens[age >= record.able.memory] = np.nan
+    window.tokens[age > 0, len(record.predictor.schema.states) :] = np.nan
+    window.cells[np.isnan(window.return_to_go), :, REWARD] = np.nan
+    return window, now
+
+
+def settle(
+    record: Record, rows: np.ndarray, order: Groups, how: Choose, cut: Cut = Record.cut
+) -> np.ndarray:
+    """Fill these columns of these rows of the record. Gives each row's log-probability."""
+    log_p, columns = np.zeros(len(rows)), np.array([c for group in order for c in group], int)
+    todo = np.flatnonzero(np.isnan(record.cells[rows[:, None], columns]).any(1))
+    for batch in record.batches(rows[todo], record):
+        window, now = cut(record, some := rows[todo[batch]])
+        log_p[todo[batch]] = np.nansum(fill(record.predictor, window, now, order, how), 1)
+        record.cells[some[:, None], columns] = window.cells[np.arange(len(some)), now][:, columns]
+    return log_p

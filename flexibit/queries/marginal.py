@@ -1,31 +1,44 @@
-"""The distribution of every token, given a query."""
+"""The distribution of each token by itself, given all that is known."""
 
 from __future__ import annotations
 
-import numpy as np
+from dataclasses import replace
+from typing import overload
 
-from ..data.snippets import END, Snippets
-from ..heads import head_of
-from ..predictor import Beliefs, Predictor, certain, skills_of
-from .asking import Script, context_for, prepared, steps_for
-from .filling import head_for
-from .joint import propose
-from .query import Query, gather, listed
+import numpy as np
+import pandas as pd
+from tqdm import tqdm
+
+from ..data.episodes import ranges
+from ..data.snippets import END, RETURN, REWARD
+from ..predictor import Beliefs, Predictor
+from ..windows import NEVER, Record
+from .filling import beliefs_at
+from .particles import PROGRESS, log_weights, propose, steered
+from .query import Queries, Query, listed, posed, steps_for
 
 DRAWS = 256
 
 
+@overload
 def marginals(
-    predictor: Predictor, query: Query | None = None, *, steps: int | None = None, seed: int = 0
-) -> Beliefs:
+    predictor: Predictor, query: Query | None = ..., *, steps: int | None = ..., seed: int = ...
+) -> Beliefs: ...
+@overload
+def marginals(
+    predictor: Predictor, query: list[Query], *, steps: int | None = ..., seed: int = ...
+) -> list[Beliefs]: ...
+def marginals(
+    predictor: Predictor, query: Queries = None, *, steps: int | None = None, seed: int = 0
+) -> Beliefs | list[Beliefs]:
     """The distribution of every token, given the query.
 
-    Within the context this is one pass. Beyond it, it is the average of what the predictor
-    believes along 256 sampled trajectories.
+    Each step is answered in one pass, from the pins nearest to it. Where those lie beyond the
+    predictor's reach, the answer comes from 256 weighted samples instead.
 
     Args:
         predictor: a model, :class:`Exact` or :class:`Counted`.
-        query: what is known.
+        query: what is known, or a list of such queries.
         steps: T, the timesteps to answer for. By default the context, or up to the last pin.
         seed: of the samples, where there are any.
 
@@ -33,48 +46,121 @@ def marginals(
         For each factor that the predictor has learned, probabilities ``[T, labels]`` in the order
         of its labels, or for a continuous one a mean and a standard deviation, ``[T, 2]``. Shown
         tokens are certain. Each row assumes that the episode gets as far as that step, and the
-        result's ``reached``, ``[T]``, is the chance that it does.
+        result's ``reached``, ``[T]``, is the chance that it does. Its ``to_frame()`` is the same
+        as a table. For a list of queries, a list of these.
 
     Example:
         >>> found = fb.marginals(fb.Exact(fb.DoorKey()), fb.Query(agent={0: (2, 4)}))
         >>> found["agent"].shape, found.reached[-1].item()
         ((10, 16), 1.0)
     """
-    schema, queries = predictor.schema, listed([query or Query()])
-    steps = steps_for(predictor, queries, steps, entire=False)
-    wanted = prepared(predictor, gather(queries, schema, steps))
-    if steps > (context := context_for(predictor, steps)):
-        found = _along_samples(predictor, wanted, np.random.default_rng(seed))
-    else:
-        beliefs = predictor.predict(Script.of(predictor, wanted).window(np.arange(1), 0, context))
-        found = Beliefs(
-            (f.name, head_of(f).summary(beliefs[f.name][0, :steps])) for f in schema.factors
+    queries = listed(query)
+    sizes = np.array([steps_for(predictor, [q], steps, predictor.context) for q in queries])
+    records = [Record.of(predictor, posed(predictor, [q], size)) for q, size in zip(queries, sizes)]
+    parts = zip(*(list(vars(each).values())[1:5] for each in records), strict=True)
+    record = Record(predictor, *map(np.concatenate, parts))
+    found = by_episode(record, ask(record, ranges(record.offsets, sizes), seed), sizes)
+    return found if isinstance(query, list | tuple) else found[0]
+
+
+def by_episode(
+    record: Record, answers: list[np.ndarray | None], sizes: np.ndarray
+) -> list[Beliefs]:
+    split = [
+        [None] * len(sizes) if a is None else np.split(a, sizes.cumsum()[:-1]) for a in answers
+    ]
+    return [Beliefs(record.predictor.schema, columns) for columns in zip(*split, strict=True)]
+
+
+def ask(
+    record: Record, rows: np.ndarray, seed: int = 0, draws: int = DRAWS, rewards: bool = False
+) -> list[np.ndarray | None]:
+    """For each column that the predictor has learned, the summary of its belief at each row."""
+    schema, able = record.predictor.schema, record.able
+    roles = [f"{factor.role}s" for factor in schema.factors] + [
+        "ends" * schema.ends,
+        "rewards" * rewards,
+    ]
+    columns = [column for column, role in enumerate(roles) if role in able.skills]
+    found = {c: np.empty((len(rows), len(getattr(able.heads[c], "values", "md")))) for c in columns}
+    shared, which, now = _shared(record, rows)
+    with tqdm(total=len(shared), **PROGRESS) as bar:
+        for batch in record.batches(shared, record):
+            window, slot = record.cut(shared[batch])
+            place = np.full(len(shared), -1)
+            place[batch] = np.arange(len(batch))
+            here = np.flatnonzero(place[which] >= 0)
+            owner = place[which[here]]
+            for column, belief in zip(
+                columns,
+                beliefs_at(record.predictor, window, slot[owner] - now[here], columns, owner),
+            ):
+                found[column][here] = able.heads[column].summary(belief)
+            bar.update(len(batch))
+    if "states" in able.skills and not able.coherent:
+        _beyond_reach(record, rows, found, np.random.default_rng(seed), draws)
+    for column, summary in found.items():
+        shown = ~np.isnan(tokens := record.cells[rows, column]) & (column != len(schema.factors))
+        summary[shown] = able.heads[column].certain(tokens[shown], summary.shape[1])
+    return [found.get(column) for column in range(record.cells.shape[1])]
+
+
+def _shared(record: Record, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Exact inference answers for all the steps of a window at once, so they share the last's."""
+    if not record.able.coherent:
+        return rows, np.arange(len(rows)), 0 * rows
+    low = record.bounds(rows, record)[0]
+    is_last = np.diff(low, append=-1) != 0
+    which = np.cumsum(is_last) - is_last
+    return rows[is_last], which, rows[is_last][which] - rows
+
+
+def _beyond_reach(
+    record: Record,
+    rows: np.ndarray,
+    found: dict[int, np.ndarray],
+    rng: np.random.Generator,
+    draws: int,
+) -> None:
+    """Where no window spans a step's nearest evidence, answer from particles that do."""
+    (episode, first, last), size = record.place(rows), record.predictor.context
+    columns = [*range(len(record.predictor.schema.factors)), record.cells.shape[1] + RETURN]
+    here = record.shows(rows)[:, columns]
+    back, on = (np.where(here, 0, record.nearest(rows, way, columns)) for way in (-1, 1))
+    low = np.where((back < NEVER).any(1), rows - (back % NEVER).max(1), first)
+    high = rows + (on % NEVER).max(1)
+    if len(far := np.flatnonzero(high - low >= record.able.reach)) == 0:
+        return
+    # Stretches around those steps are drawn, and stretches that overlap are one.
+    to_the_end = ~np.isnan(record.cells[first, RETURN]) | ~np.isnan(record.goal[episode]).all(1)
+    low = np.minimum.accumulate(np.maximum(low - 1, first)[far][::-1])[::-1]
+    high = np.maximum.accumulate(np.where(to_the_end, last, np.minimum(high + 1, last))[far])
+    opens = low > np.append(-1, high[:-1])
+    firsts, lasts, stretch = low[opens], high[np.append(opens[1:], True)], opens.cumsum() - 1
+    wanted = record.stretches(firsts.repeat(draws), (lasts - firsts + 1).repeat(draws))
+    drawn, log_q = propose(wanted, rng)
+    log_w = log_weights(wanted, drawn, log_q).reshape(-1, draws)
+    at = drawn.offsets.reshape(-1, draws)[stretch] + (rows[far] - firsts[stretch])[:, None]
+    for column, summary in found.items():
+        head, tokens = record.able.heads[column], drawn.cells[at, column]
+        each = head.certain(np.nan_to_num(tokens).ravel(), summary.shape[1]).reshape(*at.shape, -1)
+        # The single pass counts as a draw too, for what is rare and for steps that none reached.
+        shares = np.c_[
+            _tempered(log_w)[stretch] * ~np.isnan(tokens), np.full(len(far), 0.1 / draws)
+        ]
+        each = np.concatenate([each, summary[far, None]], 1)
+        summary[far] = head.pooled(each, shares / shares.sum(1, keepdims=True))
+
+
+def _tempered(log_w: np.ndarray) -> np.ndarray:
+    """Shares ``[..., draws]``, flattened until they are worth an eighth as many even ones.
+
+    Over a long stretch, much of a network's weight is noise.
+    """
+    weights = np.exp(log_w - log_w.max(-1, keepdims=True)) + 1e-300
+    for _ in range(12):
+        shares = weights / weights.sum(-1, keepdims=True)
+        weights = np.where(
+            (shares**2).sum(-1, keepdims=True) * log_w.shape[-1] > 8, weights**0.6, weights
         )
-        found.ends = None if beliefs.ends is None else beliefs.ends[0, :steps]
-    for factor in schema.factors:
-        if f"{factor.role}s" not in skills_of(predictor):
-            del found[factor.name]
-    return found
-
-
-def _along_samples(predictor: Predictor, wanted: Snippets, rng: np.random.Generator) -> Beliefs:
-    schema, found = predictor.schema, Beliefs()
-    for column, factor in enumerate(schema.factors):
-        # A step that no sample reached has no estimate.
-        tokens = wanted.tokens[0, :, column]
-        shown = certain(factor, tokens, head_of(factor).width)
-        found[factor.name] = np.where(np.isnan(tokens)[:, None], np.nan, shown)
-    ends = np.tile([0.0, 1.0], (wanted.steps, 1))
-
-    def record(t: int, column: int, belief: np.ndarray) -> None:
-        head = head_for(predictor, column)
-        table = ends if column == END else found[schema.names[column]]
-        table[t] = head.pooled(head.summary(belief))
-
-    propose(predictor, wanted[np.zeros(DRAWS, int)], "forward", rng, record)
-    for factor in schema.factors:  # the latest estimate stands in for those that are missing
-        table = found[factor.name]
-        latest = np.maximum.accumulate(np.where(np.isnan(table[:, 0]), 0, np.arange(len(table))))
-        found[factor.name] = table[latest]
-    found.ends = ends if schema.ends else None
-    return found
+    return shares

@@ -13,6 +13,10 @@ import numpy as np
 from ..data.schema import Schema, first, preview, whole
 from ..data.snippets import LAST, Snippets
 from ..data.trajectories import Trajectories
+from ..predictor import Predictor, abilities_of, need
+
+MAX_STEPS = 100_000
+USUAL_STEPS = 1000
 
 Tolerances = Mapping[str, float]
 """By the name of a continuous factor, or ``"return_to_go"``: how far off still counts."""
@@ -157,10 +161,74 @@ def satisfied(
     return met & (np.isnan(wanted) | (abs(total - wanted) <= within.get("return_to_go", 1e-6)))
 
 
-def goal_in_place(evidence: Snippets) -> Snippets:
-    """Where the last step is known to be the window's last, its state is a token like any other."""
-    tokens, named = evidence.tokens.copy(), ~np.isnan(evidence.goal)
-    if (evidence.valid[:, -1] & named & (tokens[:, -1] != evidence.goal)).any():
-        raise ValueError(f"Timesteps -1 and {evidence.steps - 1} are one step, given two values")
-    tokens[:, -1][named] = evidence.goal[named]
-    return replace(evidence, tokens=tokens, goal=np.full_like(evidence.goal, np.nan))
+def steps_for(predictor: Predictor, queries: list[Query], steps: int | None, usual: int) -> int:
+    """How many timesteps to answer for. By default the ``usual`` few, or enough for the pins."""
+    schema, latest = predictor.schema, max(query.last_timestep for query in queries)
+    if steps is None:
+        longest = schema.longest or predictor.context
+        to_last = any(LAST in pin for query in queries for pin in query.pins.values())
+        steps = max(longest if to_last else min(longest, usual), latest + 1)
+        steps = min(steps, schema.horizon or MAX_STEPS)
+    if whole("steps", steps) > (limit := schema.horizon or MAX_STEPS):
+        raise ValueError(f"steps={steps} is past the {limit:,} steps that an episode can have")
+    return int(steps)
+
+
+def posed(predictor: Predictor, queries: list[Query], steps: int, n: int = 1) -> Snippets:
+    """The queries over at least so many steps, and as many more as their conditions speak of."""
+    schema = predictor.schema
+    own = steps_for(
+        predictor, queries, None, MAX_STEPS * any(q.return_to_go is not None for q in queries)
+    )
+    return prepared(predictor, gather(queries, schema, max(steps, own), n))
+
+
+def prepared(predictor: Predictor, wanted: Snippets, acting: bool = False) -> Snippets:
+    """The query as the predictor is to see it. One that it cannot have learned is refused."""
+    schema, able, wanted = predictor.schema, abilities_of(predictor), wanted[np.arange(len(wanted))]
+    if not schema.ends:  # then the last state is at the last step, and a token like any other
+        last, named = wanted.tokens[:, -1], ~np.isnan(wanted.goal)
+        if (abs(last - wanted.goal) > 0).any():
+            raise ValueError(f"Timesteps -1 and {wanted.steps - 1} are one step, given two values")
+        last[named], wanted.goal[:] = wanted.goal[named], np.nan
+    if wanted.has_goal.any():
+        need(predictor, "far", "The query names the last state, whenever that comes")
+    if (asked := np.fmax.reduce(wanted.return_to_go)) > -math.inf:
+        need(predictor, "return", "The query gives a return")
+        best = math.inf if schema.returns or schema.best_return is None else schema.best_return
+        if not acting and asked > best + able.tolerances.get("return_to_go", 1e-6):
+            raise ValueError(f"return_to_go={asked:g} is past the best that was recorded, {best:g}")
+        wanted.return_to_go[:] = wanted.return_to_go.clip(max=best)
+    for column, (name, head) in enumerate(zip(schema.names, able.heads, strict=False)):
+        values = np.c_[wanted.tokens[..., column], wanted.goal[:, column]]
+        if not acting and len(wild := values[head.is_wild(values)]):
+            raise ValueError(f"{name}={wild[0]:g} lies far from every value that the model learned")
+    pinned, t = wanted.valid[:, :, schema.is_state].any(-1), np.arange(wanted.steps)
+    jumps = (pinned * t)[:, 1:] - np.maximum.accumulate(pinned * t, 1)[:, :-1]  # from pin to pin
+    if (jumps >= able.reach).any() or (acting and able.glances and pinned[:, 1:].any()):
+        need(predictor, "far", f"The query has a state {jumps.max()} steps after the one before")
+    if acting and able.glances:
+        return wanted
+    if "partial" not in able.skills:
+        _check_whole(schema, wanted)
+    if not acting and (pinned.any(1) & ~pinned[:, 0]).any():
+        need(predictor, "late", "The query leaves the start open")
+    if (ahead := (jumps > (not acting)) & np.logical_or.accumulate(pinned, 1)[:, :-1]).any():
+        need(predictor, "goal", "The query gives a later state")
+        along_the_way = ahead & (t[1:] != min(predictor.context, wanted.steps) - 1)
+        if along_the_way.any() and schema.longest == predictor.context and not schema.ends:
+            need(predictor, "waypoints", "The query gives a state along the way")
+    return wanted
+
+
+def _check_whole(schema: Schema, evidence: Snippets) -> None:
+    """Refuse a state or action that is given in part."""
+    for role, columns in ("state", schema.is_state), ("action", ~schema.is_state):
+        shown = evidence.valid[:, :, columns]
+        if (cell := first(shown.any(-1) & ~shown.all(-1))) is not None:
+            row, t = divmod(cell, evidence.steps)
+            missing = np.array(schema.names)[columns][~shown[row, t]].tolist()
+            raise ValueError(
+                f"The {role} at timestep {t} is missing {preview(missing)}. This model was trained "
+                f"on whole {role}s: give the rest, or train one with the default scheme."
+            )

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..data.schema import Schema, preview, whole
-from ..data.snippets import Snippets
+from ..data.snippets import END, RETURN, REWARD, Snippets
 from ..data.trajectories import Trajectories
-from ..predictor import ImpossibleEvidence, Predictor, is_exact, need, skills_of, tolerances
+from ..heads import Head
+from ..predictor import ImpossibleEvidence, Predictor, abilities_of, need
+from ..windows import NEVER, Record
 from ..worlds.simulators import Playable, Simulator, simulate
-from .asking import Script, prepared
-from .filling import fill, groups
-from .query import Queries, Query, Tolerances, gather, listed, satisfied
+from .filling import Choose, drawing, fill, glance, groups
+from .query import MAX_STEPS, Queries, Query, Tolerances, gather, listed, prepared, satisfied
 
 
 def rollout(
@@ -56,19 +57,15 @@ def rollout(
     """
     predictor.schema.need_actions("A rollout")
     need(predictor, "actions", "A rollout chooses actions")
-    rng, queries = (
-        np.random.default_rng(seed),
-        [q for q in listed(query) for _ in range(whole("n", n))],
-    )
+    rng = np.random.default_rng(seed)
+    queries = [each for each in listed(query) for _ in range(whole("n", n))]
     with simulate(world, predictor.schema, len(queries), rng) as simulator:
         _check_fit(predictor.schema, simulator.schema)
         steps = _steps(predictor.schema, simulator, steps)
         within = _tolerances(predictor, simulator.schema, tolerance)
-        batches = (
-            queries[i : i + simulator.width] for i in range(0, len(queries), simulator.width)
-        )
-        chooser = None if greedy else rng
-        parts = [_run(predictor, simulator, batch, steps, within, chooser) for batch in batches]
+        how, size = drawing(None if greedy else rng), simulator.width
+        batches = (queries[i : i + size] for i in range(0, len(queries), size))
+        parts = [_run(predictor, simulator, batch, steps, within, how) for batch in batches]
     fields = "tokens", "rewards", "lengths", "terminated", "truncated", "met"
     joined: dict[str, Any] = {f: np.concatenate([getattr(p, f) for p in parts]) for f in fields}
     return replace(parts[0], **joined)
@@ -80,59 +77,76 @@ def _run(
     queries: list[Query],
     steps: int,
     within: Tolerances,
-    rng: np.random.Generator | None,
+    how: Choose,
 ) -> Trajectories:
-    """The record is kept in the world's tokens, and the script in the predictor's."""
+    """What happens is kept twice: in the world's tokens, and in the predictor's."""
     mine, theirs = predictor.schema, simulator.schema
-    rows, states = steps + theirs.final_state, len(mine.states)
-    wanted, steering = gather(queries, theirs, rows), gather(queries, mine, rows)
-    real = Snippets.of(np.full_like(wanted.tokens, np.nan))
-    real.tokens[:, 0, :states] = simulator.reset(wanted.tokens[:, 0, :states])
-    if is_exact(predictor):  # it can tell an impossible query, before anything is tried
-        predictor.predict(
-            Script.of(predictor, steering).window(np.arange(len(queries)), 0, predictor.context)
-        )
+    size, states = steps + theirs.final_state, len(mine.states)
+    wanted, steering = gather(queries, theirs, size), gather(queries, mine, size)
+    real, rewards = np.full_like(wanted.tokens, np.nan), np.full(wanted.times.shape, np.nan)
+    real[:, 0, :states] = simulator.reset(wanted.tokens[:, 0, :states])
+    if abilities_of(predictor).coherent:  # it can tell an impossible query before anything is tried
+        predictor.predict(steering.distinct()[0])
     steering.tokens[:, 0, :states] = 0  # the first state will be whole, whatever the query gives
-    script = Script.of(predictor, prepared(predictor, steering, acting=True))
-    known, running = script.known, np.arange(len(queries))
-    lengths, terminated = np.full(len(queries), rows), np.zeros(len(queries), bool)
-    # A window that holds the whole episode sees every pin and all the history. But a return is
-    # best followed as it was learned, a glance at a time.
-    pursues_return = ~np.isnan(known.return_to_go) & (script.pins[:, 1] >= rows)
-    glances = ("glance" in skills_of(predictor)) & (pursues_return | (rows > predictor.context))
+    record, running = (
+        Record.of(predictor, prepared(predictor, steering, acting=True)),
+        np.arange(len(queries)),
+    )
+    lengths, terminated = np.full(len(queries), size), np.zeros(len(queries), bool)
+    cells = record.cells
     for t in range(steps):
-        known.tokens[running, t, :states] = theirs.translate(real.tokens[running, t], mine.states)
-        for glance in np.unique(glances[running]):
-            _choose(script, running[glances[running] == glance], t, glance, rng)
-        chosen = mine.translate(known.tokens[running, t], theirs.actions)
-        sent, after, paid, ended, cut = simulator.step(running, chosen)
-        real.tokens[running, t, states:], known.rewards[running, t] = sent, paid
-        known.tokens[running, t, states:] = theirs.translate(real.tokens[running, t], mine.actions)
-        if t + 1 < rows:
-            real.tokens[running, t + 1, :states] = after
-        terminated[running], lengths[running[ended | cut]] = ended, min(t + 2, rows)
+        rows = record.offsets[running] + t
+        cells[rows, :states] = theirs.translate(real[running, t], mine.states)
+        act(record, rows, how)
+        sent, after, paid, ended, cut = simulator.step(
+            running, mine.translate(cells[rows], theirs.actions)
+        )
+        real[running, t, states:], rewards[running, t], cells[rows, REWARD] = sent, paid, paid
+        cells[rows, states:END] = theirs.translate(real[running, t], mine.actions)
+        if t + 1 < size:
+            real[running, t + 1, :states], cells[rows + 1, RETURN] = (
+                after,
+                cells[rows, RETURN] - paid,
+            )
+        terminated[running], lengths[running[ended | cut]] = ended, min(t + 2, size)
         if len(running := running[~(ended | cut)]) == 0:
             break
     found = Trajectories.from_padded(
-        replace(theirs, rewards=True), real.tokens, known.rewards, lengths, terminated
+        replace(theirs, rewards=True), real, rewards, lengths, terminated
     )
     return replace(found, met=satisfied(wanted, found, within))
 
 
-def _choose(
-    script: Script, rows: np.ndarray, t: int, glance: bool, rng: np.random.Generator | None
-) -> None:
-    """Write these episodes' actions at timestep t into the script."""
-    predictor, states = script.predictor, len(script.predictor.schema.states)
-    evidence = script.glance(rows, t) if glance else script.window(rows, t, predictor.context)
-    now, order = t - evidence.timestep, [g for g in groups(predictor) if g[0] >= states]
-    while True:
-        try:
-            fill(predictor, evidence, now, order, rng)
-            break
-        except ImpossibleEvidence as error:
-            drop_conditions(evidence, now, error)
-    script.known.tokens[rows, t, states:] = evidence.tokens[np.arange(len(rows)), now, states:]
+def act(record: Record, rows: np.ndarray, how: Choose) -> None:
+    """Write an action into each of these rows."""
+    predictor, able, states = record.predictor, record.able, len(record.predictor.schema.states)
+    order = [group for group in groups(predictor)[1] if group != [END]]
+    # A glance holds only the next goal. Where one window holds a whole episode, it sees them all.
+    is_pinned = record.nearest(rows, 1, range(len(predictor.schema.factors))).min(1) < NEVER
+    glances = able.glances & ~(
+        is_pinned
+        & ((predictor.schema.longest or NEVER) <= predictor.context)
+        & ("goal" in able.skills)
+    )
+    for some, cut in (rows[glances], glance), (rows[~glances], _remembered):
+        if len(some):
+            window, now = cut(record, some)
+            while True:
+                try:
+                    fill(predictor, window, now, order, how)
+                    break
+                except ImpossibleEvidence as error:
+                    drop_conditions(window, now, error)
+            record.cells[some, states:END] = window.tokens[np.arange(len(some)), now, states:]
+
+
+def _remembered(record: Record, rows: np.ndarray) -> tuple[Snippets, np.ndarray]:
+    """The usual window, without the steps that are older than the predictor's memory."""
+    window, now = record.cut(rows)
+    old = np.take_along_axis(window.times, now[:, None], 1) - window.times >= record.able.memory
+    window.tokens[old] = np.nan
+    window.cells[old & np.isnan(window.cells[:, :1, RETURN]), REWARD] = np.nan
+    return window, now
 
 
 def drop_conditions(evidence: Snippets, now: np.ndarray, error: ImpossibleEvidence) -> None:
@@ -145,7 +159,9 @@ def drop_conditions(evidence: Snippets, now: np.ndarray, error: ImpossibleEviden
     )
     if all(np.isnan(each).all() for each in conditions):
         raise error
-    evidence.tokens[ahead] = evidence.return_to_go[error.rows] = evidence.goal[error.rows] = np.nan
+    evidence.tokens[ahead] = evidence.cells[error.rows, :, RETURN] = evidence.goal[error.rows] = (
+        np.nan
+    )
 
 
 def _check_fit(mine: Schema, theirs: Schema) -> None:
@@ -167,6 +183,8 @@ def _steps(mine: Schema, simulator: Simulator, steps: int | None) -> int:
             raise ValueError("This environment has no time limit of its own, so pass steps=")
         return 10 * mine.longest if mine.ends else mine.longest - mine.final_state
     steps = whole("steps", simulator.limit if steps is None else steps)
+    if steps > MAX_STEPS:
+        raise ValueError(f"steps={steps} is past the {MAX_STEPS:,} that an episode can have")
     if simulator.schema.longest is not None and steps > (simulator.limit or steps):
         raise ValueError(f"steps={steps} is past this world's horizon, {simulator.limit}")
     return steps
@@ -176,16 +194,10 @@ def _tolerances(
     predictor: Predictor, schema: Schema, given: float | Tolerances | None
 ) -> Tolerances:
     names = [*(factor.name for factor in schema.factors if factor.labels is None), "return_to_go"]
-    own = (
-        given
-        if isinstance(given, Mapping)
-        else {}
-        if given is None
-        else dict.fromkeys(names, given)
-    )
+    own = given if isinstance(given, Mapping) else dict.fromkeys(names * (given is not None), given)
     for name, value in own.items():
         if name not in names or not value >= 0:
             raise ValueError(
                 f"A tolerance is 0 or more, for one of {preview(names)}; not {name!r}: {value!r}"
             )
-    return {**tolerances(predictor), **own}
+    return {**abilities_of(predictor).tolerances, **own}

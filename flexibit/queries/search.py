@@ -9,13 +9,12 @@ import numpy as np
 from ..data.schema import whole
 from ..data.snippets import END, Snippets
 from ..data.trajectories import Trajectories
-from ..predictor import ImpossibleEvidence, Predictor, is_exact, need
+from ..predictor import ImpossibleEvidence, Predictor, abilities_of, need
 from ..worlds.simulators import draw_starts
 from ..worlds.tables import Tables, World
-from .asking import prepared
-from .filling import beliefs_at, fill, groups
+from .filling import beliefs_at, drawing, fill, groups
 from .joint import as_episodes, judged_by, tables_for
-from .query import Queries, Query, gather, goal_in_place, satisfied
+from .query import Queries, Query, gather, prepared, satisfied
 from .rollouts import drop_conditions
 
 
@@ -47,28 +46,26 @@ def backward(
     """
     tables, rng = _whole_episodes(predictor, world), np.random.default_rng(seed)
     schema, last = predictor.schema, predictor.context - 1
-    wanted = gather(query, schema, predictor.context, n)
-    wanted = wanted if schema.ends else goal_in_place(wanted)
+    wanted = prepared(predictor, gather(query, schema, predictor.context, n))
     if not wanted.valid[:, last, schema.is_state].all():
         names = [factor.name for factor in schema.states]
         raise ValueError(
             f"Backward inference needs the whole last state: give {names} at timestep {last}"
         )
     need(predictor, "states", "Backward inference draws states")
-    known, order = prepared(predictor, wanted)[np.arange(len(wanted))], groups(predictor)[::-1]
-    closing = [[END]] * schema.ends if schema.final_state else order
-    fill(predictor, known, np.full(len(known), last), closing, rng)
-    order = [group for group in order if group != [END]]
+    known, (states, rest), how = wanted[np.arange(len(wanted))], groups(predictor), drawing(rng)
+    closing = [group for group in rest if group == [END] or not schema.final_state]
+    fill(predictor, known, np.full(len(known), last), closing, how)
+    order = [group for group in states + rest if group != [END]][::-1]
     for t in reversed(range(last)):
-        rows, before = np.arange(len(known)), known.tokens.copy()
+        rows, before = np.arange(len(known)), known[np.arange(len(known))]
         for _ in range(1 + whole("redraws", redraws, 0)):
-            drawn = replace(known, tokens=before)[rows]
-            fill(predictor, drawn, np.full(len(rows), t), order, rng)
-            known.tokens[rows] = drawn.tokens
+            fill(predictor, drawn := before[rows], np.full(len(rows), t), order, how)
+            known.cells[rows] = drawn.cells
             rows = rows[~_could_step(tables, drawn.tokens[:, t], drawn.tokens[:, t + 1], t == 0)]
             if len(rows) == 0:
                 break
-    return judged_by(tables, wanted, as_episodes(schema, known))
+    return judged_by(tables, wanted, as_episodes(schema, known), rng)
 
 
 def _could_step(tables: Tables, step: np.ndarray, after: np.ndarray, first: bool) -> np.ndarray:
@@ -100,7 +97,7 @@ def beam_search(
     tables, rng = _whole_episodes(predictor, world), np.random.default_rng(seed)
     need(predictor, "actions", "A beam search chooses actions")
     wanted, is_state = gather([query], predictor.schema, predictor.context), tables.schema.is_state
-    if is_exact(predictor):
+    if abilities_of(predictor).coherent:
         predictor.predict(wanted)
     path, beam = draw_starts(tables, wanted.tokens[:, 0, is_state], rng)[:, None], wanted[[0]]
     beam.tokens[:, 0, is_state] = tables.tokens[path[:, 0]]

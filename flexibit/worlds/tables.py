@@ -59,7 +59,7 @@ class Tables:
                 raise ValueError(f"{name} must hold probabilities that sum to 1 on its last axis")
         ends, final_state = bool(self.ended.any()), self.final is not None
         schema = replace(self.schema, longest=self.rows, ends=ends, final_state=final_state)
-        object.__setattr__(self, "schema", schema)
+        object.__setattr__(self, "schema", replace(schema, horizon=None if ends else self.rows))
 
     @staticmethod
     def from_env(env: Any, policy: np.ndarray, horizon: int) -> Tables:

@@ -1,0 +1,76 @@
+"""What a model has been taught, and what it needs to be shown: how much history, and the clock."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from .. import masks
+from ..data.episodes import Episodes
+from ..data.snippets import END, REWARD, Mask
+from ..evaluation import Exam
+from ..masking import targets
+from ..predictor import GLANCE
+from .model import Model
+
+T = TypeVar("T")
+WORTHWHILE = 0.02  # nats
+
+
+def skills_in(model: Model, exam: Exam) -> set[str]:
+    """What masks like these teach."""
+    batch, mask, is_state = exam.batch, exam.mask, model.schema.is_state
+    shown, target = np.asarray(mask.shown.any(-1)), mask.target.any(-1)
+    later = shown & (np.cumsum(target, 1) > target) & model.shape.looks_ahead
+    parts = mask.shown[:, :, is_state], mask.shown[:, :, ~is_state]
+    asked, paid = ~np.isnan(targets(exam.schema, batch, mask)), np.any(mask.show_rewards, 1)
+    found = {
+        "states": mask.target[:, :, is_state],
+        "actions": mask.target[:, :, ~is_state],
+        "return": mask.show_return,
+        "partial": [(part != part[:, :, :1]).any() for part in parts],
+        "goal": later,
+        "waypoints": later & (np.arange(batch.steps) < batch.lengths[:, None] - 1),
+        "late": shown.any(1) & ~shown[:, 0] & model.shape.looks_ahead,
+        "far": mask.show_goal,
+        "ends": asked[..., END],
+        "rewards": asked[..., REWARD],
+        "accounts": paid & mask.show_return,
+        "feedback": paid & ~np.asarray(mask.show_return),
+    }
+    return {skill for skill, where in found.items() if np.any(where)}
+
+
+def least_needed(losses: Mapping[T, np.ndarray]) -> T:
+    """The first setting that no other clearly beats, from the losses of the same held-out cases."""
+    best = min(losses.values(), key=np.mean)
+    for setting, own in losses.items():
+        gain = own - best
+        if not gain.mean() > max(WORTHWHILE, 3 * gain.std() / len(gain) ** 0.5):
+            break
+    return setting
+
+
+def memory_losses(model: Model, held_out: Episodes, cases: int) -> dict[int, np.ndarray]:
+    """For each memory, ``[cases]``: the loss on an action, from windows like a rollout's."""
+    rng, losses = np.random.default_rng(0), {}
+    rows = rng.permutation(len(held_out.tokens))[:cases]
+    for memory in sorted(
+        {*range(1, min(model.context, 9)), *range(model.context, 8, -4), model.context}
+    ):
+        size = min(GLANCE, model.context) if memory <= GLANCE else model.context
+        now = np.minimum(rows - held_out.offsets[held_out.episode_of[rows]], size - 1)
+        batch, i = held_out.snippets(size, rows - now), now[:, None, None]
+
+        def next_action(g: masks.Grid, memory: int = memory, i: np.ndarray = i) -> Mask:
+            recent, is_long = g.t > i - memory, memory > GLANCE
+            paid = (recent & (g.t < i))[:, :, 0] & is_long
+            shown = g.history(i) & recent & (g.state | is_long)
+            return Mask(shown, g.action & (g.t == i), show_rewards=paid)
+
+        exam = Exam(held_out.schema, batch, masks.draw(next_action, held_out.schema, batch, rng))
+        losses[memory] = exam.losses(exam.answers(model))
+    return losses

@@ -1,0 +1,70 @@
+"""From each released format of a model's file to the next. Nothing else knows of the old ones."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from torch import Tensor
+
+Described = dict[str, Any]
+Weights = dict[str, Tensor]
+
+
+def from_format_1(old: Described, weights: Weights) -> tuple[Described, Weights]:
+    """It had one normal for a number, no ends, and no record of what it was trained on."""
+    layers = {"qkv": "mix.qkv.weight", "mix": "mix.out.weight", "by_offset": "mix.by_offset"}
+    new = {"embed.weight": weights["embed"], "position": weights["position"][:, 0]}
+    new |= {"head.weight": weights["head"], "head.bias": weights["head_bias"]}
+    for name, weight in weights.items():
+        if name.startswith("blocks."):
+            _, block, part = name.split(".")
+            new[f"backbone.{block}.{layers.get(part, f'{part}.weight')}"] = weight
+    skills = ["states", "actions", "goal", "waypoints", "late"]
+    skills += ["partial"] * old["partial_states"]
+    skills += ["return"] * bool(weights["embed"][:, -3:].any())  # these stay 0 if none is shown
+    longest = old["context"] if old["encoding"]["last_start"] == 0 else None
+    schema, shape = old["schema"] | {"longest": longest}, old["shape"] | {"components": 1}
+    return old | {"schema": schema, "shape": shape, "skills": skills}, new
+
+
+def from_format_2(old: Described, weights: Weights) -> tuple[Described, Weights]:
+    """It saw steps in a row, kept its scales by kind, and had its memory among its skills."""
+    schema, scales, skills = old["schema"], old["encoding"], set(old["skills"])
+
+    def number(mean: float, deviation: float, limit: float = math.inf, **more: Any) -> Described:
+        limits, usual = ((mean - k * deviation, mean + k * deviation) for k in (limit, 100))
+        found = {"mean": mean, "deviation": deviation, "limits": limits, "usual": usual}
+        return found | {"components": old["shape"]["components"], **more}
+
+    def codec(name: str, labels: Any, low: float, high: float, **_: Any) -> Described:
+        if labels is not None:
+            return {"values": tuple(range(len(labels)))}
+        mean, deviation = scales["values"][name]
+        change, drift, atoms = (scales.get(k, {}).get(name) for k in ("changes", "drifts", "atoms"))
+        atoms = tuple(round(mean + deviation * atom, 9) for atom in atoms or ())
+        more = {"change": change or deviation, "drift": drift and (0, *drift), "atoms": atoms}
+        return number(mean, deviation, bounds=(low, high), **more)
+
+    reward = number(*scales.get("reward", (0, 1)))
+    paid = {"values": scales["rewards"]} if scales.get("rewards") else reward
+    owed = number(*scales["returns"], 100, components=1)
+    encoding = {
+        "codecs": [*(codec(**f) for f in schema["factors"]), {"values": (0, 1)}, paid, owed],
+        "reward": reward,
+        "latest": scales["last_start"] or max((schema["longest"] or 1) - 1, 1),
+    }
+    glance = min(1 if "markov" in skills else 2, old["context"])
+    return old | {
+        # Only a world knows every return, and so only a world's length was a horizon.
+        "schema": schema | {"horizon": schema["longest"] if schema["returns"] else None},
+        "encoding": encoding,
+        "reach": old["context"],
+        "memory": glance if "glance" in skills else old["context"],
+        "clock": True,
+        "skills": skills - {"glance", "reflex", "markov"}
+        | ({"acting"} if "glance" in skills else set()),
+    }, weights
+
+
+MIGRATIONS = from_format_1, from_format_2
