@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-import queue
 import signal
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -17,54 +17,34 @@ import loky
 from ..data.schema import whole
 
 ATTEMPTS = 3
-Submit = Callable[..., Future[Any]]
 
 
 @contextmanager
-def pool_of(workers: int | None, scheduler: str | None) -> Iterator[Submit]:
-    if scheduler is None:
-        with _local(whole("workers", loky.cpu_count() if workers is None else workers)) as submit:
-            yield submit
-        return
-    from distributed import Client
-
-    with Client(scheduler) as client:
-        yield client.get_executor(pure=False).submit
-
-
-@contextmanager
-def _local(workers: int) -> Iterator[Submit]:
-    """A pool fails all its jobs when one process dies, so each process is a pool of its own.
+def pool_of(workers: int | None, scheduler: str | None) -> Iterator[Callable[..., Future[Any]]]:
+    """A pool fails all its jobs when one process dies, so each thread here has a pool of one.
 
     loky's can be sent functions that were defined in a notebook.
     """
-    idle: queue.SimpleQueue[loky.ProcessPoolExecutor] = queue.SimpleQueue()
-    made, closing = [], threading.Event()
+    if scheduler is not None:
+        from distributed import Client
 
-    def fresh() -> loky.ProcessPoolExecutor:
-        options = {
-            "initializer": _follow,
-            "initargs": (os.getpid(),),
-            "env": {"OMP_NUM_THREADS": "1"},
-        }
-        made.append(pool := loky.ProcessPoolExecutor(1, **options))
-        return pool
+        with Client(scheduler) as client:
+            yield client.get_executor(pure=False).submit
+        return
+    threads = ThreadPoolExecutor(whole("workers", loky.cpu_count() if workers is None else workers))
+    options = {"initializer": _follow, "initargs": (os.getpid(),), "env": {"OMP_NUM_THREADS": "1"}}
+    pools: dict[int, Any] = defaultdict(lambda: loky.ProcessPoolExecutor(1, **options))
+    closing = threading.Event()
 
     def attempt(*call: Any, left: int = ATTEMPTS - 1) -> Any:
-        pool = idle.get()
         try:
-            return pool.submit(*call).result()
+            return pools[threading.get_ident()].submit(*call).result()
         except loky.BrokenProcessPool:
-            pool = fresh()
+            del pools[threading.get_ident()]
             if left == 0 or closing.is_set():
                 raise
-        finally:
-            idle.put(pool)
         return attempt(*call, left=left - 1)
 
-    for _ in range(workers):
-        idle.put(fresh())
-    threads = ThreadPoolExecutor(workers)
     try:
         yield lambda *call: threads.submit(attempt, *call)
     except BaseException:  # or leaving the pools would wait for every job in the queue
@@ -72,7 +52,7 @@ def _local(workers: int) -> Iterator[Submit]:
         raise
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
-        for pool in made:
+        for pool in list(pools.values()):
             pool.shutdown(kill_workers=closing.is_set())
 
 

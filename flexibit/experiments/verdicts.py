@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 import pandas as pd
 from scipy import stats
@@ -16,8 +14,7 @@ SOMETIMES = 2  # one win in eight could be a fluke of making eight comparisons
 SLIGHTLY = 0.1  # better by more than nothing and at most this many nats, averaged over the tasks
 RESAMPLES = 2000
 
-SUPPORTED, REFUTED, UNDECIDED = "supported", "not supported", "undecided"
-WORST_FIRST = np.array([REFUTED, UNDECIDED, SUPPORTED])
+WORST_FIRST = np.array(["not supported", "undecided", "supported"])
 
 Need = int | tuple[float, float]
 # A claim: the pairs that it compares, and either the wins it needs or the range of its mean gain.
@@ -38,8 +35,7 @@ def on_task(sweep: pd.DataFrame) -> pd.DataFrame:
 
 def _in_order(names: pd.Series, usual: list[str]) -> list[str]:
     """The paper's in its order, and then any others."""
-    found = list(names.unique())
-    return [name for name in usual if name in found] + [n for n in found if n not in usual]
+    return sorted(names.unique(), key=lambda name: [*usual, name].index(name))
 
 
 def figure6(sweep: pd.DataFrame, value: str) -> pd.DataFrame:
@@ -88,10 +84,8 @@ def gains(sweep: pd.DataFrame, regime: str, rival: str) -> pd.DataFrame:
 def _judge(low: np.ndarray, high: np.ndarray, need: Need) -> np.ndarray:
     """An index into ``WORST_FIRST``, from intervals ``[..., tasks + 1]`` that end with the mean."""
     if isinstance(need, int):
-        tasks = low.shape[-1] - 1
-        wins = math.ceil(need * tasks / len(TASKS))  # the same share, of other than eight tasks
-        holds = (low[..., :tasks] > 0).sum(-1) >= wins
-        fails = (high[..., :tasks] >= 0).sum(-1) < wins
+        holds = (low[..., :-1] > 0).sum(-1) >= need
+        fails = len(TASKS) - (high[..., :-1] < 0).sum(-1) < need  # a task left out might be won
     else:
         low, high = low[..., -1], high[..., -1]
         holds, fails = (need[0] < low) & (high <= need[1]), (high <= need[0]) | (need[1] < low)
@@ -111,7 +105,9 @@ def _in_words(found: pd.DataFrame, need: Need) -> str:
 
 
 def verdicts(sweep: pd.DataFrame) -> pd.DataFrame:
-    """Judge each of the paper's claims whose regimes are in the table.
+    """Judge each of the paper's claims that the table could bear out.
+
+    That takes the claim's regimes, and for a count of wins, that many of the paper's tasks.
 
     Args:
         sweep: a table from :func:`flexibit.sweep`, or a stored one.
@@ -125,15 +121,15 @@ def verdicts(sweep: pd.DataFrame) -> pd.DataFrame:
         [np.arange(seeds), np.random.default_rng(0).integers(seeds, size=(RESAMPLES, seeds))]
     )
     for claim, (pairs, need) in CLAIMS.items():
-        if not {regime for pair in pairs for regime in pair} <= set(sweep.regime):
+        table = sweep[sweep.task.isin(TASKS)] if isinstance(need, int) else sweep
+        too_few = isinstance(need, int) and table.task.nunique() < need
+        if too_few or not set(np.ravel(pairs)) <= set(table.regime):
             continue
-        judged = [
-            _judge(*_interval(_paired(sweep, *pair).to_numpy()[picks]), need) for pair in pairs
-        ]
+        judged = [_judge(*_interval(_paired(table, *p).to_numpy()[picks]), need) for p in pairs]
         real, *resampled = np.min(judged, 0)
         verdict, survives = WORST_FIRST[real], np.mean(resampled == real)
         for pair, own in zip(pairs, judged, strict=True):
-            evidence, alone = _in_words(gains(sweep, *pair), need), WORST_FIRST[own[0]]
+            evidence, alone = _in_words(gains(table, *pair), need), WORST_FIRST[own[0]]
             rows.append((claim, verdict, " vs ".join(pair), evidence, alone, survives))
     return pd.DataFrame(
         rows, columns=["claim", "verdict", "comparison", "evidence", "alone", "survives"]
