@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -45,11 +46,11 @@ class Maze(gymnasium.Env):
     max_steps = STEPS
 
     def __init__(self) -> None:
-        from gymnasium_robotics.envs.maze import maps, point_maze
+        from gymnasium_robotics.envs.maze.point_maze import PointMazeEnv
 
-        if not np.array_equal(maps.MEDIUM_MAZE, WALLS):
-            raise RuntimeError("This release of gymnasium-robotics has another medium maze")
-        self.ball = point_maze.PointMazeEnv(maps.MEDIUM_MAZE).point_env
+        maze = PointMazeEnv(WALLS.astype(int).tolist())
+        self.ball = maze.point_env
+        Path(maze.tmp_xml_file_path).unlink()  # MuJoCo has read it, and nothing else would
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from ..data.schema import Factor, Schema
 
@@ -53,7 +53,7 @@ def _check(env: Any, policy: np.ndarray, horizon: int) -> None:
     state, t = int(env.reset(seed=0)[0]), 0
     for coin in rng.random(TRIAL_STEPS):
         if t == 0:
-            seen["reset"][state] += 1
+            seen["reset"][state,] += 1
         action = int(habits[state].searchsorted(coin * habits[state, -1]))
         after, reward, terminated, truncated, _ = env.step(action)
         seen[state, action][int(after), float(reward), bool(terminated)] += 1
@@ -62,25 +62,20 @@ def _check(env: Any, policy: np.ndarray, horizon: int) -> None:
             raise ValueError(f"horizon={horizon} is past the environment's own limit of {t} steps")
         if terminated or truncated:
             state, t = int(env.reset()[0]), 0
-    misfit, freedom = 0.0, 0
+    starts = [(chance, state) for state, chance in enumerate(inner.initial_state_distrib)]
+    misfits, freedom = Counter[Any](), 0
     for move, counts in seen.items():
-        chances: defaultdict[Any, float] = defaultdict(float)
-        if move == "reset":
-            chances.update(enumerate(inner.initial_state_distrib))
-        else:
-            for chance, *outcome in inner.P[move[0]][move[1]]:
-                chances[tuple(outcome)] += chance
-        for outcome, count in counts.items():
-            if not chances[outcome]:
-                raise ValueError(
-                    f"The environment does not follow its own table P: {move} gave {outcome}, "
-                    "which the table rules out. A wrapper or an option must be changing its rules."
-                )
-            misfit += 2 * count * np.log(count / counts.total() / chances[outcome])
-        freedom += sum(chance > 0 for chance in chances.values()) - 1
+        expected: Counter[Any] = Counter()
+        for chance, *outcome in starts if move == "reset" else inner.P[move[0]][move[1]]:
+            expected[tuple(outcome)] += chance * counts.total()
+        # A G-test, in which an outcome that the table rules out is infinitely far off.
+        for got, count in counts.items():
+            misfits[move, got] = special.rel_entr(count, expected[got])
+        freedom += len(+expected) - 1
     # Small counts inflate this statistic a little, hence the margin.
-    if freedom and misfit > 1.3 * stats.chi2.isf(1e-9, freedom):
+    if 2 * misfits.total() > 1.3 * stats.chi2.isf(1e-9, max(freedom, 1)):
+        move, got = max(misfits, key=misfits.__getitem__)
         raise ValueError(
-            "The environment does not follow its own table P: its outcomes come at other rates. "
-            "A wrapper or an option must be changing its rules."
+            f"The environment does not follow its own table P: {move} gave {got} more often than "
+            "the table allows. A wrapper or an option must be changing its rules."
         )
