@@ -8,41 +8,34 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .frames import Names, Roles, unused
+from .episodes import Columns
+from .frames import unused
 from .schema import as_label, first
 
 
-def as_table(
-    states: Mapping[str, Any], actions: Mapping[str, Any] | None, rewards: Any, continuous: Names
-) -> tuple[pd.DataFrame, Roles]:
-    actions = {} if actions is None else actions
+def as_table(states: Any, actions: Any, rewards: Any) -> tuple[pd.DataFrame, Columns]:
+    """The table, and what it calls its other columns."""
     if not (isinstance(states, Mapping) and isinstance(actions, Mapping) and states):
         raise TypeError("states and actions must each be a dict of {name: values}")
-    names = [*states, *actions]
+    names, sizes, columns = [*states, *actions], {}, {}
     episode, time, reward = (unused(name, names) for name in ("episode", "t", "reward"))
     given = {**states, **actions, **({} if rewards is None else {reward: rewards})}
-    sizes = {name: _lengths(name, values) for name, values in given.items()}
-    lengths, columns = sizes[names[0]], {}
-    for name, own in sizes.items():
+    for name, values in given.items():
+        own = sizes[name] = _lengths(name, values)
+        lengths = sizes[names[0]]
         if len(own) != len(lengths):
-            raise ValueError(
-                f"{name!r} has {len(own)} episodes, but {names[0]!r} has {len(lengths)}"
-            )
-    for name, own in sizes.items():
-        fits = (own == lengths) | (own == lengths - (name not in states))
-        if name not in states and actions:
-            fits &= own == sizes[next(iter(actions))]
-        if (index := first(~fits | (lengths == 0))) is not None:
+            raise ValueError(f"{name!r} has {len(own)} episodes, but {names[0]!r} {len(lengths)}")
+        # Actions and rewards may stop short of the final state, and then they all do.
+        like = lengths if name in states else sizes[next(iter(actions), name)]
+        wrong = (own != like) | ~np.isin(lengths - own, [0, 1]) | (lengths == 0)
+        if (index := first(wrong)) is not None:
             counts = ", ".join(f"{other!r} has {size[index]}" for other, size in sizes.items())
             raise ValueError(f"The steps of {name!r} do not line up in episode {index}: {counts}")
-        values = [value for each in given[name] for value in as_label(each)]  # type: ignore[attr-defined]
-        rows = np.arange(own.sum()) + np.repeat(np.cumsum(lengths - own) - (lengths - own), own)
-        columns[name] = pd.Series(values, index=rows).reindex(range(lengths.sum()))
-    columns[episode] = pd.Series(np.repeat(np.arange(len(lengths)), lengths))
-    columns[time] = columns[episode].groupby(columns[episode]).cumcount()
-    paid = None if rewards is None else reward
-    roles = Roles.of(episode, time, list(states), list(actions), paid, continuous)
-    return pd.DataFrame(columns), roles
+        pairs: Any = zip(map(as_label, values), lengths, strict=True)
+        columns[name] = [value for each, length in pairs for value in [*each, None][:length]]
+    table = pd.DataFrame({**columns, episode: np.repeat(np.arange(len(lengths)), lengths)})
+    table[time] = table.groupby(episode).cumcount()
+    return table, Columns(episode, time, None if rewards is None else reward, every=1)
 
 
 def _lengths(name: str, episodes: Any) -> np.ndarray:

@@ -1,112 +1,136 @@
-"""A table's times, whether numbers or dates, as whole steps; and steps back as times."""
+"""A table's times as whole steps, and steps back as times. The calendars are those of pandas.
+
+The time step, ``every``, is a number, a duration, or a calendar such as month ends.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import re
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas import offsets
+from pandas.tseries.api import guess_datetime_format
 from pandas.tseries.frequencies import to_offset
 
-from .labels import numbers
-from .schema import first
+from .labels import is_temporal
 
-MONTHS = {"Month": 1, "Quarter": 3, "Year": 12}
+SECOND = pd.Timedelta(seconds=1)
+# A year, and then a quarter; a month or week; a day of the year; or a month and finer parts.
+PACKED = re.compile(r"(19|20)\d\d(?!0+$)([1-4]|[0-5]\d|[0-3]\d\d|[01]\d(\d\d){1,4})")
 
 
-@dataclass(frozen=True)
-class Clock:
-    """Each row's time as a number ``[N]``, and what is known of the time between steps.
+def parse(times: Any, every: Any) -> tuple[Any, Any]:
+    """Each time as a number, duration or instant, NaN if it is none; and as the wall clock read.
 
-    ``later(row, ticks)`` is the time that long after a row's, for a step that has no row.
+    Text must be in ISO order, since 01/02/2024 is two different days. A number like 20240131 is
+    such a text too, unless ``every`` says that it counts.
     """
-
-    ticks: np.ndarray
-    step: float | None
-    later: Callable[[np.ndarray, np.ndarray], Any]
-
-
-def read(column: pd.Series, every: Any) -> Clock:
-    """Ticks are NaN where a time is blank or unreadable."""
-    if isinstance(column.dtype, pd.PeriodDtype):
-        ticks = np.where(column.isna(), np.nan, column.astype("int64"))
-        return Clock(ticks, None, lambda rows, t: pd.Index(column)[rows] + t.astype(int))
-    values = numbers(column)
-    if column.dtype.kind not in "mM" and np.isfinite(values).sum() >= column.count() / 2:
-        if isinstance(every, str) and every != "row":
-            raise ValueError(f"Column {column.name!r} holds numbers, so every={every!r} cannot be")
-        counts = np.array_equal(values, values.round(), equal_nan=True)
-        step = None if every in (None, "row") else float(every)
-        return Clock(values, step, lambda rows, t: _round(values[rows] + t, counts))
-    return _dates(column, every)
+    times = times.to_timestamp() if isinstance(times, pd.PeriodIndex) else times
+    if times.dtype.kind == "m":
+        return pd.TimedeltaIndex(times), pd.TimedeltaIndex(times)
+    if times.dtype.kind == "M":
+        return pd.DatetimeIndex(times), pd.DatetimeIndex(times).tz_localize(None)
+    codes, distinct = times.factorize()
+    values = pd.to_numeric(distinct, errors="coerce")
+    packed = all(PACKED.fullmatch(str(end)) for end in (values.min(), values.max()))
+    if values.notna().mean() >= 0.5 and (isinstance(every, Real) or every == "row" or not packed):
+        return (values.where(np.isfinite(values))[codes],) * 2
+    text = distinct.astype(str)
+    exact = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
+    wall = pd.to_datetime(_local(text), format="ISO8601", errors="coerce")
+    return exact[codes], wall[codes]
 
 
-def _round(times: np.ndarray, counts: bool) -> np.ndarray:
-    return times.round().astype(int) if counts else times.round(9)
+def _local(text: Any) -> Any:
+    """Without any offset from UTC."""
+    return text.str.replace(r"(\d[T ][\d:.]+) ?(?:Z|[+-][\d:]+)$", r"\1", regex=True)
 
 
-def _dates(column: pd.Series, every: Any) -> Clock:
-    """Text must be in ISO order, since 01/02/2024 is two different days."""
-    if column.dtype.kind not in "mM":
-        text = column.astype("string")
-        zoned = bool(text.str.contains(r":\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)$").any())
-        column = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=zoned)
-    times: Any = pd.Index(column)
-    if isinstance(every, int | float | np.number):
-        raise ValueError(f"Column {column.name!r} holds dates: every= takes '1D' and the like")
-    offset: Any = None if every in (None, "row") else to_offset(every)
-    kind = type(offset).__name__
-    if column.dtype.kind == "M" and every != "row":
-        local = times.tz_localize(None)  # a day is a day, even when the clocks change
-        known = local.dropna()
-        one_hour = (known - known.normalize()).nunique() == 1
-        per_step = next((n for name, n in MONTHS.items() if kind.startswith(name)), None)
-        monthly = one_hour and (known.day.nunique() == 1 or known.is_month_end.all())
-        if per_step or (offset is None and monthly):
-            months = np.asarray(12 * local.year + local.month, float)
+def settle(exact: Any, wall: Any, same: np.ndarray, every: Any) -> tuple[Any, Any, Any]:
+    """The time step; the sorted rows' times in steps, ``[N]``; and the uneven moves, ``[N - 1]``.
 
-            def later(rows: np.ndarray, ticks: np.ndarray) -> Any:
-                pairs = zip(times[rows], ticks.astype(int).tolist(), strict=True)
-                moved = pd.DatetimeIndex(
-                    [t + pd.DateOffset(months=n) for t, n in pairs], tz=times.tz
-                )
-                return moved + pd.offsets.MonthEnd(0) if known.is_month_end.all() else moved
-
-            return Clock(months, per_step and per_step * offset.n, later)
-        if kind == "BusinessDay":
-            days = local.fillna(known.min()).to_numpy("datetime64[D]")
-            count = np.where(local.isna(), np.nan, np.busday_count(days.min(), days))
-
-            def later(rows: np.ndarray, ticks: np.ndarray) -> Any:
-                return times[rows] + (np.busday_offset(days[rows], ticks.astype(int)) - days[rows])
-
-            return Clock(count, offset.n, later)
-        if one_hour and times.tz is not None:
-            naive = _dates(pd.Series(local, name=column.name), every)
-            return Clock(naive.ticks, naive.step, lambda *a: naive.later(*a).tz_localize(times.tz))
-    seconds = np.asarray((times - times.min()).total_seconds())
-    origin = pd.Timestamp(0) + offset if offset else None
-    step = None if origin is None else (origin + offset - origin).total_seconds()
-    return Clock(seconds, step, lambda rows, t: times[rows] + pd.to_timedelta(t, "s").round("us"))
-
-
-def strides(
-    ticks: np.ndarray, same_episode: np.ndarray, step: float | None
-) -> tuple[np.ndarray, float, int | None]:
-    """Steps from each sorted row to the next, the time of a step, and a row that is off the beat.
-
-    Unless it is given, a step is the shortest time between two rows of an episode.
+    Of the units that the times might count, the one that fits most rows in fewest steps is taken.
     """
-    between = np.diff(ticks) * same_episode
-    spans, counts = np.unique(between[between > 0].round(9), return_counts=True)
-    if step is None:
-        step = spans[0] if len(spans) else 1.0
-        # Timestamps of events are all multiples of a second, but a second is no step of theirs.
-        if len(spans) and counts[0] < 0.05 * counts.sum():
-            step = spans[counts.argmax()]
-    if not step > 0:
-        raise ValueError(f"every must be above 0, not {step!r}")
-    steps = between / step
-    return steps.round().astype(int), step, first(abs(steps - steps.round()) > 1e-3)
+    fits: dict[Any, Any] = {}
+    for unit, size in _units(wall, every):
+        if isinstance(unit, offsets.BaseOffset):
+            dates, ticks = _calendar(wall, unit, 0)
+            drifts = same & np.diff(wall - dates[ticks]).astype(bool) & (size is None)
+        else:
+            ticks, drifts = np.asarray((exact - exact.min()) / unit, float), False
+        spans = np.diff(ticks) * same
+        size = size or _usual(spans[spans > 0])
+        uneven = drifts | (abs(spans / size - (spans / size).round()) > 1e-3)
+        misfit = uneven.sum(), (spans / size).round().sum()
+        fits.setdefault(misfit, (size * unit, ticks / size, uneven))
+        if misfit == (0, same.sum()):  # none can do better
+            break
+    return fits[min(fits)]
+
+
+def _units(wall: Any, every: Any) -> list[tuple[Any, Any]]:
+    """What the times might count, each with how many of it make a step, if that was given."""
+    kind = wall.dtype.kind
+    offset: Any = to_offset(every) if kind in "mM" and not isinstance(every, Real) else None
+    size: Any = getattr(offset, "n", None) if kind in "mM" else every
+    if every is not None and not (isinstance(size, Real) and float(size) > 0):
+        raise ValueError(f"every={every!r} is no step: numbers take one like 1, and dates '1D'")
+    if kind not in "mM":
+        return [(1, size)]
+    if kind == "m" or isinstance(offset, offsets.Tick) and offset.name != "D":
+        return [(SECOND, offset and offset.nanos / 1e9)]
+    month = offsets.MonthEnd() if wall.is_month_end.all() else offsets.MonthBegin()
+    if offset is None:
+        business = ["B", "BME", "BMS"] if wall.day_of_week.max() < 5 else []
+        return [(unit, None) for unit in (month, offsets.Day(), SECOND, *map(to_offset, business))]
+    months = {"M": 1, "Q": 3, "Y": 12}.get(offset.base.freqstr[0])
+    return [(month, months * size) if months else (offset.base, size)]
+
+
+def _calendar(wall: Any, unit: Any, ahead: int) -> tuple[Any, np.ndarray]:
+    """A calendar's dates, and the last of them that each time has reached.
+
+    Calendars go by the wall clock: a day is a day, even when the clocks change.
+    """
+    dates = pd.date_range(wall.min().normalize() - unit, wall.max() + ahead * unit, freq=unit)
+    return dates, dates.searchsorted(wall, "right") - 1
+
+
+def _usual(spans: np.ndarray) -> float:
+    """The shortest span that is common. Gaps only make longer ones, and a stray row a rare one."""
+    counts = pd.Series(spans.round(9)).value_counts()
+    span = float(min(counts.index[3 * counts > counts.max()], default=1))
+    return int(span) if span.is_integer() else span
+
+
+def later(times: Any, rows: Any, steps: np.ndarray, every: Any) -> pd.Index:
+    """The times that many steps after those rows', written as the others are."""
+    exact, wall = parse(times[rows], every)
+    if isinstance(every, offsets.BaseOffset):
+        dates, at = _calendar(wall, every.base, int(steps.max()) * every.n + 1)
+        to = at + steps * every.n
+        moved = dates[to] + (wall - dates[at])
+        overrun = np.maximum((moved - dates[to + 1]).days + 1, 0)  # February has no 30th
+        moved -= pd.to_timedelta(overrun, "D")
+        if times.dtype.kind == "M":
+            moved = moved.tz_localize(exact.tz, ambiguous=True, nonexistent="shift_forward")
+    else:
+        moved = (exact if times.dtype.kind == "M" else wall) + pd.Index(steps) * every
+    if is_temporal(times):
+        return moved.astype(times.dtype)
+    moved = _spell(moved, times.astype(str), rows) if moved.dtype.kind == "M" else moved.round(9)
+    if times.dtype.kind in "iuf":
+        return pd.to_numeric(moved)
+    kind = type(times[0])  # text, or dates of Python's own
+    return moved.astype(str).map(getattr(kind, "fromisoformat", kind))
+
+
+def _spell(dates: Any, given: Any, rows: Any) -> Any:
+    """In the format of the fullest text given, each with the offset from UTC that its row had."""
+    fullest = max(local := _local(given), key=len)
+    form = guess_datetime_format(fullest) or "%Y-%m-%d %H:%M:%S"
+    zones = pd.Index(map(str.removeprefix, given[rows], local[rows]))
+    return dates.strftime(form).str[: len(fullest) if "%f" in form else None] + zones

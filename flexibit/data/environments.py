@@ -3,52 +3,56 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-import gymnasium
 import numpy as np
 from gymnasium.spaces import Dict, Space
+from gymnasium.vector import VectorEnv
 
 from . import spaces
-from .schema import Factor, Schema, first, whole
+from .episodes import Episodes
+from .schema import MAX_FACTORS, Factor, Schema, first, whole
 
-Ask = Callable[[str], Any]
-"""Reads an attribute of an environment, through its wrappers."""
-Episode = tuple[np.ndarray, np.ndarray, np.ndarray, bool]
+Ask = Callable[[str], Any] | None
+"""Reads an attribute of an environment, through its wrappers. A dataset has none."""
+Episode = tuple[Any, Any, Any, bool]
 """States ``[T + 1, factors]``, actions ``[T, factors]``, rewards ``[T]``, and if it terminated."""
 
 
 @dataclass(frozen=True)
 class Translator:
-    """Between an environment's own observations and actions, and tokens."""
+    """Between an environment's own observations and actions, and tokens.
+
+    ``grid`` gives the labels in an observation, if it is one of MiniGrid's.
+    """
 
     schema: Schema
     observations: Space
     actions: Space
-    is_minigrid: bool
+    grid: Callable[[Any, Ask], list[Any]] | None
 
     @staticmethod
-    def of(observations: Any, actions: Space, ask: Ask | None = None) -> Translator:
-        keyed = isinstance(observations, Dict)
-        is_minigrid = keyed and set(observations) == {"image", "direction", "mission"}
-        if is_minigrid and ask is not None and max(observations["image"].shape) <= 15:
+    def of(observations: Any, actions: Space, ask: Ask = None) -> Translator:
+        keys, grid = set(observations) if isinstance(observations, Dict) else None, None
+        image: Any = keys == {"image", "direction", "mission"} and observations["image"]
+        if image and image.shape[2:] == (3,) and image.low.size <= 3 * MAX_FACTORS:
             from . import grids  # MiniGrid loads pygame, so it waits until now
 
-            states = grids.factors(observations, ask)
+            states, grid = grids.factors(image, ask), partial(grids.labels, image)
         else:
-            states = spaces.factors_of(observations, "" if keyed else "obs")
+            states = spaces.factors_of(observations, "" if keys else "obs")
         factors = (*states, *spaces.factors_of(actions, "action", "action"))
-        return Translator(Schema(factors), observations, actions, is_minigrid)
+        return Translator(Schema(factors), observations, actions, grid)
 
     def state(self, observation: Any, ask: Ask) -> np.ndarray:
         """``[state factors]``."""
-        if self.is_minigrid:
-            from . import grids
-
-            return grids.tokens(observation, ask)
-        return _tokens(self.schema.states, spaces.flatten(self.observations, observation))[0]
+        if self.grid is None:
+            return _tokens(self.schema.states, self.observations, observation)[0]
+        found = self.grid(observation, ask if "agent" in self.schema.names else None)
+        return np.array([*map(Factor.token, self.schema.states, found)], float)
 
     def action(self, tokens: Iterable[float]) -> Any:
         """An action that the environment's space holds."""
@@ -57,30 +61,25 @@ class Translator:
 
     def action_tokens(self, actions: Any) -> np.ndarray:
         """``[N, action factors]``, from one action or N of them."""
-        return _tokens(self.schema.actions, spaces.flatten(self.actions, actions))
+        return _tokens(self.schema.actions, self.actions, actions)
 
 
-def _tokens(factors: tuple[Factor, ...], values: np.ndarray) -> np.ndarray:
+def _tokens(factors: tuple[Factor, ...], space: Space, given: Any) -> np.ndarray:
     """``[N, factors]``, from a space's own numbers. A Discrete space may start at any."""
+    values = spaces.flatten(space, given)
     tokens = values - [factor.labels[0] if factor.labels else 0 for factor in factors]
     sizes = np.array([len(factor.labels or ()) for factor in factors])
-    fine = np.isfinite(tokens) & (
-        (sizes == 0) | (tokens >= 0) & (tokens < sizes) & (tokens % 1 == 0)
-    )
-    if (cell := first(~fine)) is not None:
+    known = (tokens >= 0) & (tokens < sizes) & (tokens % 1 == 0)
+    if (cell := first(~np.where(sizes, known, np.isfinite(tokens)))) is not None:
         name = factors[cell % len(factors)].name
         raise ValueError(f"{name!r} is {values.flat[cell]:g}, which is outside its space")
     return tokens
 
 
-def record(
-    env: gymnasium.Env,
-    policy: Callable[[Any], Any] | None,
-    episodes: int,
-    seed: int,
-    max_steps: int,
-) -> dict[str, Any]:
-    """The fields of :class:`Episodes`. See :meth:`Trajectories.from_env`."""
+def record(env: Any, policy: Any, episodes: int, seed: int, max_steps: int) -> Episodes:
+    """See :meth:`Trajectories.from_env`."""
+    if isinstance(env, VectorEnv):
+        raise ValueError("from_env takes one environment, as from gymnasium.make, not a VectorEnv")
     episodes, max_steps = whole("episodes", episodes), whole("max_steps", max_steps)
     ask = env.get_wrapper_attr
     translator = Translator.of(env.observation_space, env.action_space, ask)
@@ -100,66 +99,49 @@ def record(
             paid.append(float(reward))
             if terminated or truncated:
                 break
-        return np.vstack(seen), np.vstack(done), np.array(paid), bool(terminated)
+        return seen, np.vstack(done), paid, terminated
 
-    fields = _assemble(translator.schema, map(play, seeds))
-    return _without_unseen_things(fields) if translator.is_minigrid else fields
-
-
-def _without_unseen_things(fields: dict[str, Any]) -> dict[str, Any]:
-    """A view could hold some fifty things, and a model need not make room for those never seen."""
-    schema, tokens = fields["schema"], fields["tokens"]
-    views = [name.startswith("view_") for name in schema.names]
-    things = schema.factors[views.index(True)].labels
-    seen = tuple(things[int(token)] for token in np.unique(tokens[:, views]))
-    pairs = zip(schema.factors, views, strict=True)
-    factors = tuple(replace(factor, labels=seen) if view else factor for factor, view in pairs)
-    return fields | {"schema": Schema(factors), "tokens": schema.translate(tokens, factors)}
+    return _assemble(translator, map(play, seeds))
 
 
-def read_minari(dataset: Any) -> dict[str, Any]:
-    """The fields of :class:`Episodes`. See :meth:`Trajectories.from_minari`."""
+def read_minari(dataset: Any) -> Episodes:
+    """See :meth:`Trajectories.from_minari`."""
     if isinstance(dataset, str):
         import minari
 
         dataset = minari.load_dataset(dataset)
     translator = Translator.of(dataset.observation_space, dataset.action_space)
 
-    def episodes() -> Iterator[Episode]:
-        for each in dataset.iterate_episodes():
-            seen = spaces.flatten(dataset.observation_space, each.observations)
-            states = _tokens(translator.schema.states, seen)
-            yield (
-                states,
-                translator.action_tokens(each.actions),
-                each.rewards,
-                each.terminations[-1],
-            )
+    def read(episode: Any) -> Episode:
+        seen = episode.observations
+        if translator.grid:
+            steps = zip(*seen.values(), strict=True)
+            seen = [translator.state(dict(zip(seen, step, strict=True)), None) for step in steps]
+        else:
+            seen = _tokens(translator.schema.states, dataset.observation_space, seen)
+        done = translator.action_tokens(episode.actions)
+        return seen, done, episode.rewards, episode.terminations[-1]
 
-    return _assemble(translator.schema, episodes())
+    return _assemble(translator, map(read, dataset.iterate_episodes()))
 
 
-def _assemble(schema: Schema, episodes: Iterable[Episode]) -> dict[str, Any]:
+def _assemble(translator: Translator, episodes: Iterable[Episode]) -> Episodes:
     """Each action sits beside the observation that it answered; the last observation has none."""
-    tokens, rewards, ended = [], [], []
+    steps, ends = [], []
     for index, (states, actions, paid, terminated) in enumerate(episodes):
         if not len(states) - 1 == len(actions) == len(paid):
-            raise ValueError(
-                f"Episode {index} has {len(states)} observations, {len(actions)} actions and "
-                f"{len(paid)} rewards; there should be one more observation than of the others"
-            )
+            raise ValueError(f"Episode {index} needs one more observation than actions and rewards")
         if not np.isfinite(paid).all():
             raise ValueError(f"Episode {index} has a reward that is not a finite number")
-        tokens.append(np.hstack([states, np.vstack([actions, np.full(actions.shape[1], np.nan)])]))
-        rewards.append(np.append(paid, np.nan))
-        ended.append(terminated)
-    if not tokens:
+        answers = np.pad(np.column_stack([actions, paid]), [(0, 1), (0, 0)], constant_values=np.nan)
+        steps.append(np.hstack([states, answers]))
+        ends.append(terminated)
+    if not steps:
         raise ValueError("The dataset has no episodes")
-    return {
-        "schema": schema,
-        "tokens": np.concatenate(tokens),
-        "rewards": np.concatenate(rewards),
-        "lengths": np.array([len(steps) for steps in tokens]),
-        "terminated": np.array(ended, bool),
-        "truncated": ~np.array(ended, bool),
-    }
+    factors, cells, ended = translator.schema.factors, np.vstack(steps), np.array(ends, bool)
+    if translator.grid:  # a view could hold some fifty things: make room only for those seen
+        views = [i for i, factor in enumerate(factors) if factor.name.startswith("view_")]
+        seen = tuple(map(factors[views[0]].label, np.unique(cells[:, views])))
+        factors = tuple(replace(f, labels=seen) if i in views else f for i, f in enumerate(factors))
+    tokens, lengths = translator.schema.translate(cells, factors), np.array([*map(len, steps)])
+    return Episodes(Schema(factors), tokens, cells[:, -1].copy(), lengths, ended, ~ended)

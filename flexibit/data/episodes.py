@@ -9,17 +9,27 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from .schema import Schema, first
+from .schema import Schema, first, preview
 from .snippets import CUT, GOES_ON, LAST, TERMINATED, Snippets
 
 
 @dataclass(frozen=True)
 class Columns:
-    """What a table called its bookkeeping columns, so that it can be given back as it came."""
+    """What was settled in reading a table, so that it can be shown, given back and carried on.
 
-    episode: str = "episode"
+    Attributes:
+        episode: what it called that column, or None if it was one series.
+        time: what it called that column.
+        reward: what it called that column, if it had one.
+        every: the time step, or None if time only orders the rows.
+        ends: how the ends were worked out, unless the user said.
+    """
+
+    episode: str | None = "episode"
     time: str = "t"
-    reward: str = "reward"
+    reward: str | None = "reward"
+    every: Any = None
+    ends: str = ""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,7 +68,14 @@ class Episodes:
 
     def __repr__(self) -> str:
         names = ", ".join(self.schema.names)
-        return f"Trajectories({len(self):,} episodes, {len(self.tokens):,} steps of {names})"
+        head = f"Trajectories({len(self):,} episodes, {len(self.tokens):,} steps of {names})"
+        if self.times is None:  # only a table leaves anything to be worked out
+            return head
+        every, why = self.columns.every or "row", self.columns.ends
+        step = f"time step: {getattr(every, 'freqstr', every)}"
+        ends = f"terminated: {self.terminated.sum():,}" + (why and f" ({why}; see terminated=)")
+        found = [f"{f.name}: {preview(f.labels, 5)}" for f in self.schema.factors if f.labels]
+        return "\n  ".join([head, step, ends, *found[:8], *["..."] * (len(found) > 8)])
 
     def __getitem__(self, name: str) -> np.ndarray:
         column = self.schema.index(name)

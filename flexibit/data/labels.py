@@ -5,17 +5,22 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from numbers import Real
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
-from .schema import as_label, tidy_text
+from .schema import Factor, as_label, tidy_text
+
+
+def is_temporal(column: pd.Series | pd.Index) -> bool:
+    return column.dtype.kind in "mM" or isinstance(column.dtype, pd.PeriodDtype)
 
 
 def tidy(column: pd.Series) -> pd.Series:
     """Spaces around text carry no meaning, and a cell of nothing else is blank."""
     column = column.reset_index(drop=True)
-    if column.dtype.kind in "biufmM" or isinstance(column.dtype, pd.PeriodDtype):
+    if column.dtype.kind in "biuf" or is_temporal(column):
         return column
     values: Any
     try:
@@ -27,12 +32,14 @@ def tidy(column: pd.Series) -> pd.Series:
 
 
 def numbers(column: pd.Series) -> np.ndarray:
+    """NaN for all else. A duration is no number: its unit would depend on how it was stored."""
+    if is_temporal(column):
+        return np.full(len(column), np.nan)
     return pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
 
 
-def encode(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
-    """Codes (-1 for a blank) and values, sorted so that the order of rows cannot matter."""
-    codes, found = pd.factorize(column)
+def encode(codes: np.ndarray, found: Any) -> tuple[np.ndarray, list[Any]]:
+    """A factorised column (-1 for a blank), sorted so that the order of rows cannot matter."""
     values: list[Any] = [as_label(value) for value in found.tolist()]
     # One blank cell makes pandas read a column of integers as floats, so 1.0 is 1.
     if all(value.is_integer() for value in values if isinstance(value, float)):
@@ -41,9 +48,20 @@ def encode(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     return np.append(np.argsort(order), -1)[codes], [values[i] for i in order]
 
 
+def learn(factor: Factor, column: pd.Series, dtype: Any) -> tuple[Factor, np.ndarray]:
+    """The factor with this column's labels, and its tokens. Declared ones may differ in case."""
+    codes, distinct = column.factorize()
+    Factor.check_size(factor.name, len(distinct))
+    codes, values = encode(codes, distinct)
+    found = tuple(storable(factor.name, value) for value in values)
+    if not isinstance(dtype, pd.CategoricalDtype):
+        check_distinct(factor.name, found)
+    return Factor(factor.name, factor.role, found), np.where(codes < 0, np.nan, codes)
+
+
 def decode(values: Sequence[Hashable], codes: np.ndarray) -> pd.Series:
     known = pd.Series(list(values))
-    if known.dtype.kind in "ib" and (codes < 0).any():
+    if known.dtype.kind in "ib" and np.isnan(codes).any():
         known = known.convert_dtypes()  # a blank must not turn integers into floats
     return known.reindex(codes).reset_index(drop=True)
 
@@ -57,11 +75,11 @@ def storable(name: str, value: Any) -> Hashable:
     return value if isinstance(value, str | int | float) else str(value)
 
 
-def check_distinct(name: str, labels: Sequence[Hashable], ignore_case: bool = True) -> None:
-    """Refuse two labels that are probably one, such as 'open' and 'OPEN', or 1 and '1'."""
+def check_distinct(name: str, labels: Sequence[Hashable], loosely: bool = True) -> None:
+    """Refuse two labels that are probably one, such as 1 and '1', or loosely 'open' and 'OPEN.'."""
     seen: dict[str, Hashable] = {}
     for label in labels:
-        text = str(label).casefold() if ignore_case else str(label)
+        text = normalize("NFKC", str(label)).casefold().removesuffix(".") if loosely else str(label)
         if (other := seen.setdefault(text, label)) is not label:
             raise ValueError(
                 f"Column {name!r} has both {other!r} and {label!r}. Spell them one way, or if they "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import unicodedata
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,13 @@ import numpy as np
 MAX_LABELS = 1_000
 MAX_FACTORS = 256
 MAX_ALL_LABELS = 10_000
+
+# Characters that print as nothing. Joiners and selectors do shape emoji and many scripts, so
+# those are kept after any but a Latin character.
+INVISIBLE = re.compile(
+    r"[\0-\x08\x7f\xad\u034f\u061c\u180e\u200b-\u200f\u202a-\u202e\u2060-\u206f\ufe0e\ufe0f\ufeff]"
+    r"(?<![^\0-\u024f\u200b-\u200d][\u200c\u200d\ufe0e\ufe0f])"
+)
 
 Role = Literal["state", "action"]
 
@@ -37,8 +45,8 @@ def first(wrong: Any) -> int | None:
 
 
 def tidy_text(text: str) -> str:
-    """One spelling for texts that print alike: composed accents, and plain single spaces."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
+    """One spelling for texts that print alike: composed accents, single spaces, nothing unseen."""
+    return " ".join(unicodedata.normalize("NFC", INVISIBLE.sub("", text)).split())
 
 
 def as_label(value: Any) -> Hashable:

@@ -9,7 +9,7 @@ import gymnasium
 import pandas as pd
 
 from . import arrays, environments, frames
-from .episodes import Episodes
+from .episodes import Columns, Episodes
 
 
 class Trajectories(Episodes):
@@ -24,18 +24,18 @@ class Trajectories(Episodes):
         rewards: ``[N]``, NaN where unobserved.
         lengths: ``[E]``.
         terminated: boolean ``[E]``: the episode came to an end of its own.
-        truncated: boolean ``[E]``: the record was cut off. A table may say neither.
+        truncated: boolean ``[E]``: it did not, or is not known to have: the record stops.
         ids: ``[E]``, the episodes' names, where they came with any.
         times: ``[N]``, each step's time as it came.
         met: ``[E]``, for an answer to a query: whether each episode met its conditions.
-        columns: what the table called its episode, time and reward columns.
+        columns: what the table called its episode, time and reward columns, and its time step.
     """
 
     @staticmethod
     def from_frame(
         df: pd.DataFrame,
         *,
-        episode: str,
+        episode: str | None = None,
         time: str,
         states: str | Sequence[str],
         action: str | Sequence[str] | None = None,
@@ -49,7 +49,7 @@ class Trajectories(Episodes):
 
         Args:
             df: the table. An episode's last row may leave action and reward blank.
-            episode: the column that names each row's episode.
+            episode: the column that names each row's episode. Without it, the table is one series.
             time: the column of evenly spaced numbers or dates.
             states: the columns of the state.
             action: the columns of the action, if there are any.
@@ -57,20 +57,26 @@ class Trajectories(Episodes):
             continuous: the columns that are measurements. All others are labels.
             gaps: take blank cells and skipped steps as unobserved, and not as errors.
             every: the time from one step to the next, such as ``0.5``, ``"1D"`` or ``"1MS"``; or
-                ``"row"`` if time only orders the rows. By default it is worked out.
+                ``"row"`` if time only orders the rows. By default it is worked out, and the table
+                is refused if that would invent most of its steps.
             terminated: whether episodes came to an end of their own or were cut off: True, False,
-                or a column to read at each one's last row. By default all did, bar the longest.
+                or a column to read at each one's last row. By default all did, bar the longest and
+                those that reach the table's last time; but if a step is skipped, none is known to.
 
         Returns:
-            The episodes, in the order of their names.
+            The episodes, in the order of their names. Printed, they show what was worked out.
 
         Example:
             >>> log = pd.DataFrame({"id": 7, "day": [1, 2, 4], "job": ["study", None, "work"]})
             >>> fb.Trajectories.from_frame(log, episode="id", time="day", states="job", gaps=True)
             Trajectories(1 episodes, 4 steps of job)
+              time step: 1
+              terminated: 0 (unknown, as rows are missing; see terminated=)
+              job: 'study', 'work'
         """
-        roles = frames.Roles.of(episode, time, states, action, reward, continuous)
-        return Trajectories(**frames.read(df, roles, gaps, every, terminated))
+        factors = frames.factors_of(states, action, continuous, reward)
+        columns = Columns(episode, time, reward, every)
+        return Trajectories(**vars(frames.read(df, columns, factors, gaps, terminated)))
 
     @staticmethod
     def from_arrays(
@@ -96,8 +102,9 @@ class Trajectories(Episodes):
         Returns:
             The episodes, in the order given.
         """
-        table, roles = arrays.as_table(states, actions, rewards, continuous)
-        return Trajectories(**frames.read(table, roles, gaps, 1, terminated))
+        table, columns = arrays.as_table(states, {} if actions is None else actions, rewards)
+        factors = frames.factors_of(list(states), list(actions or ()), continuous, columns.reward)
+        return Trajectories(**vars(frames.read(table, columns, factors, gaps, terminated)))
 
     @staticmethod
     def from_env(
@@ -111,7 +118,7 @@ class Trajectories(Episodes):
         """Record episodes in a Gymnasium environment, MiniGrid and BabyAI included.
 
         Args:
-            env: the environment.
+            env: one environment, and not a ``VectorEnv``.
             policy: from the environment's own observation to an action. By default, random.
             episodes: how many to record.
             seed: of the starts, and of the random actions.
@@ -120,7 +127,7 @@ class Trajectories(Episodes):
         Returns:
             The episodes, each with its final observation.
         """
-        return Trajectories(**environments.record(env, policy, episodes, seed, max_steps))
+        return Trajectories(**vars(environments.record(env, policy, episodes, seed, max_steps)))
 
     @staticmethod
     def from_minari(dataset: Any) -> Trajectories:
@@ -132,7 +139,7 @@ class Trajectories(Episodes):
         Returns:
             Its episodes.
         """
-        return Trajectories(**environments.read_minari(dataset))
+        return Trajectories(**vars(environments.read_minari(dataset)))
 
     def to_frame(self) -> pd.DataFrame:
         """Write the episodes out.

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,7 +14,7 @@ from gymnasium import Env
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
-from ..data.environments import Ask, Translator
+from ..data.environments import Translator
 from ..data.schema import Schema, first
 from ..predictor import draw_index
 from .tables import Tables, World, tables_of
@@ -52,17 +53,15 @@ def simulate(
 ) -> Iterator[Simulator]:
     """Environments that are made here are closed here. None is ever copied."""
     with ExitStack() as made:
-        if isinstance(world, VectorEnv):
-            yield Vectorised(world, model, rng)
-        elif isinstance(world, Env):
-            yield Separate([world], model, rng)
+        if isinstance(world, Env | VectorEnv):
+            yield Environments([world] if isinstance(world, Env) else world, model, episodes, rng)
         elif callable(world):
             envs = [world() for _ in range(min(episodes, SIDE_BY_SIDE))]
             if not isinstance(envs[0], Env):
                 raise TypeError(f"The function gave {type(envs[0]).__name__}, not an environment")
             if len({id(env.unwrapped) for env in envs}) < len(envs):
                 raise ValueError("The function must make a new environment each time it is called")
-            yield Separate([made.enter_context(env) for env in envs], model, rng)
+            yield Environments([made.enter_context(env) for env in envs], model, episodes, rng)
         else:
             yield Tabular(tables_of(world), rng)
 
@@ -93,43 +92,70 @@ class Tabular:
         return actions, self.tables.tokens[after], reward, ended, np.zeros_like(ended)
 
 
-class Separate:
-    """Gymnasium environments, one for each episode that runs at once."""
+class Environments:
+    """A list of Gymnasium environments or a VectorEnv, with one for each running episode."""
 
-    limit: int | None = None
-    asks: list[Ask]
-
-    def __init__(self, envs: Sequence[Env], model: Schema, rng: np.random.Generator) -> None:
-        self.envs, self.asks = envs, [env.get_wrapper_attr for env in envs]
-        self._describe(envs[0].observation_space, envs[0].action_space, model, rng)
-        self.limit = envs[0].spec and envs[0].spec.max_episode_steps or self.limit
-
-    def _describe(self, seen: Any, done: Any, model: Schema, rng: np.random.Generator) -> None:
-        self.translator, self.width = Translator.of(seen, done, self.asks[0]), len(self.asks)
-        # Seeds have a stream of their own, so that the starts are the same at any width.
-        self.seeds = copy.deepcopy(rng)
-        with suppress(AttributeError):
-            self.limit = self.asks[0]("max_steps") or None  # MiniGrid's
+    def __init__(self, envs: Any, model: Schema, episodes: int, rng: np.random.Generator) -> None:
+        self.envs, self.is_list = envs, isinstance(envs, list)
+        self.width = len(envs) if self.is_list else envs.num_envs
+        if self.is_list:
+            seen, done = envs[0].observation_space, envs[0].action_space
+        elif envs.metadata.get("autoreset_mode") in (None, AutoresetMode.NEXT_STEP):
+            seen, done = envs.single_observation_space, envs.single_action_space
+        else:
+            raise ValueError("A VectorEnv must have the default autoreset_mode, NEXT_STEP")
+        # A model of a MiniGrid dataset knows only what the observations show.
+        ask = partial(self._ask, 0)
+        self.translator = Translator.of(seen, done, ask if "agent" in model.names else None)
         factors = self.translator.schema.factors
-        with suppress(AttributeError):  # an environment may say what its numbers stand for
-            names = self.asks[0]("token_labels")
-            named = tuple(replace(factor, labels=names[factor.name]) for factor in factors)
-            if set(named[-1].labels or ()) & set(model.factors[-1].labels or ()):
-                factors = named
+        names = ask("token_labels")  # an environment may say what its numbers stand for
+        if names and set(names[factors[-1].name]) & set(model.factors[-1].labels or ()):
+            factors = tuple(replace(factor, labels=names[factor.name]) for factor in factors)
         self.schema = Schema(factors, final_state=True)
+        # Seeds have a stream of their own, so that the starts are the same at any width.
+        self.seeds = copy.deepcopy(rng).integers(2**31, size=episodes).tolist()
+        limits = [ask("max_steps")]  # MiniGrid's
+        if ask("fixed_max_steps") is False:  # BabyAI's goes by the mission, so look at each start
+            batches = (self.seeds[i : i + self.width] for i in range(0, episodes, self.width))
+            started = (row for seeds in batches for row, _ in enumerate(self._restart(seeds)))
+            limits = [self._ask(row, "max_steps") for row in started]
+        self.limit = getattr(ask("spec"), "max_episode_steps", None) or max(limits) or None
+
+    def _ask(self, row: int, name: str) -> Any:
+        """An attribute of one environment, or None."""
+        if self.is_list:
+            env = self.envs[row]
+            return env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None
+        vector = self.envs.unwrapped
+        if not hasattr(vector, "call"):  # it is not made of separate environments
+            return getattr(vector, name, None)
+        # A worker process that is asked for an attribute that it lacks shuts down.
+        return vector.get_attr(name)[row] if vector.call("has_wrapper_attr", name)[row] else None
 
     def _restart(self, seeds: list[int]) -> list[Any]:
-        return [env.reset(seed=seed)[0] for env, seed in zip(self.envs, seeds, strict=False)]
+        if self.is_list:
+            return [env.reset(seed=seed)[0] for env, seed in zip(self.envs, seeds, strict=False)]
+        each = seeds + [0] * (self.width - len(seeds))
+        seen, _ = self.envs.reset(seed=each if hasattr(self.envs.unwrapped, "call") else seeds[0])
+        return list(iterate(self.envs.observation_space, seen))[: len(seeds)]
 
-    def _advance(self, rows: np.ndarray, actions: list[Any]) -> list[Any]:
-        return [self.envs[row].step(action)[:4] for row, action in zip(rows, actions, strict=True)]
+    def _advance(self, actions: dict[int, Any]) -> list[Any]:
+        if self.is_list:
+            return [self.envs[row].step(action)[:4] for row, action in actions.items()]
+        # A vector steps all its episodes at once, so the finished ones idle along.
+        space, idle = self.translator.actions, next(iter(actions.values()))
+        padded = [actions.get(row, idle) for row in range(self.width)]
+        out: Any = create_empty_array(space, self.width)
+        seen, *rest, _ = self.envs.step(concatenate(space, padded, out))
+        results = list(zip(iterate(self.envs.observation_space, seen), *rest, strict=True))
+        return [results[row] for row in actions]
 
-    def _states(self, rows: Any, observations: Sequence[Any]) -> np.ndarray:
+    def _states(self, rows: Any, observations: Any) -> np.ndarray:
         pairs = zip(rows, observations, strict=True)
-        return np.array([self.translator.state(seen, self.asks[row]) for row, seen in pairs])
+        return np.array([self.translator.state(o, partial(self._ask, row)) for row, o in pairs])
 
     def reset(self, pinned: np.ndarray) -> np.ndarray:
-        seeds = self.seeds.integers(2**31, size=len(pinned)).tolist()
+        seeds, self.seeds = self.seeds[: len(pinned)], self.seeds[len(pinned) :]
         states = self._states(range(len(pinned)), self._restart(seeds))
         if (cell := first(~np.isnan(pinned) & ~np.isclose(pinned, states))) is not None:
             factor = self.schema.states[cell % pinned.shape[1]]
@@ -141,49 +167,8 @@ class Separate:
         return states
 
     def step(self, rows: np.ndarray, actions: np.ndarray) -> Step:
-        sent = [self.translator.action(tokens) for tokens in actions]
-        as_sent = np.vstack([self.translator.action_tokens(action) for action in sent])
-        seen, paid, terminated, truncated = zip(*self._advance(rows, sent), strict=True)
+        sent = dict(zip(rows, map(self.translator.action, actions), strict=True))
+        as_sent = np.vstack([self.translator.action_tokens(action) for action in sent.values()])
+        seen, paid, terminated, truncated = zip(*self._advance(sent), strict=True)
         stops = np.array(terminated, bool), np.array(truncated, bool)
         return as_sent, self._states(rows, seen), np.array(paid, float), *stops
-
-
-class Vectorised(Separate):
-    """A VectorEnv steps all its episodes at once, so the finished ones idle along."""
-
-    def __init__(self, env: Any, model: Schema, rng: np.random.Generator) -> None:
-        if env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP) != AutoresetMode.NEXT_STEP:
-            raise ValueError("A VectorEnv must have the default autoreset_mode, NEXT_STEP")
-
-        def ask(row: int) -> Ask:
-            def read(name: str) -> Any:
-                # A worker process that is asked for an attribute that it lacks shuts down.
-                if (
-                    not hasattr(env.unwrapped, "call")
-                    or not env.unwrapped.call("has_wrapper_attr", name)[row]
-                ):
-                    raise AttributeError(name)
-                return env.unwrapped.get_attr(name)[row]
-
-            return read
-
-        self.env, self.asks = env, [ask(row) for row in range(env.num_envs)]
-        self._describe(env.single_observation_space, env.single_action_space, model, rng)
-        spec = env.unwrapped.spec
-        with suppress(AttributeError):
-            spec = self.asks[0]("spec")
-        self.limit = spec and spec.max_episode_steps or self.limit
-
-    def _restart(self, seeds: list[int]) -> list[Any]:
-        each = seeds + [0] * (self.width - len(seeds))
-        # A vector that is not made of separate environments takes one seed for them all.
-        seen, _ = self.env.reset(seed=each if hasattr(self.env.unwrapped, "call") else seeds[0])
-        return list(iterate(self.env.observation_space, seen))[: len(seeds)]
-
-    def _advance(self, rows: np.ndarray, actions: list[Any]) -> list[Any]:
-        space, given = self.env.single_action_space, dict(zip(rows, actions, strict=True))
-        padded = [given.get(row, actions[0]) for row in range(self.width)]
-        out: Any = create_empty_array(space, self.width)
-        seen, *rest, _ = self.env.step(concatenate(space, padded, out))
-        results = list(zip(iterate(self.env.observation_space, seen), *rest, strict=True))
-        return [results[row] for row in rows]

@@ -1,10 +1,15 @@
+import tempfile
+from functools import partial
+
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
+from minigrid.wrappers import DictObservationSpaceWrapper, FullyObsWrapper, SymbolicObsWrapper
 from reference import TINY
 
 import flexibit as fb
+from flexibit.worlds.maze import Maze
 
 
 class Counter(gymnasium.Env):
@@ -128,3 +133,94 @@ def test_stock_grids_are_read_as_named_labels_and_can_be_played(name):
     assert (last.agent, last.carrying) == (tuple(env.unwrapped.agent_pos), "nothing")
     model = fb.train(data, recipe=TINY, progress=False)
     assert fb.rollout(model, env, fb.Query(agent={-1: last.agent}), steps=3).lengths.max() <= 4
+
+
+def test_a_vector_is_refused_by_name():
+    with pytest.raises(ValueError, match="not a VectorEnv"):
+        fb.Trajectories.from_env(gymnasium.make_vec("CartPole-v1", 2))
+
+
+def test_missions_that_differ_in_their_order_differ_in_their_tokens():
+    def read(mission):
+        env = gymnasium.make("minigrid:BabyAI-GoToLocal-v0")
+        said = gymnasium.wrappers.TransformObservation(
+            env, lambda o: o | {"mission": mission}, None
+        )
+        rows = fb.Trajectories.from_env(said, episodes=1, max_steps=1).to_frame()
+        return rows.filter(like="mission_verb").iloc[0].tolist()
+
+    a, b, c = "open the red door", "go to a ball", "put the key next to a box"
+    assert read(f"{a}, then {b}") == ["open", "go to", "", ""]
+    assert read(f"{a} after you {b}") == ["open", "after you go to", "", ""]
+    assert read(f"{a} and {b}, then {c}") == ["open", "and go to", "put", "next to"]
+    assert read(f"{a}, then {b} and {c}") == ["open", "go to", "and put", "next to"]
+
+
+def test_each_mission_runs_to_its_own_limit():
+    make = partial(gymnasium.make, "minigrid:BabyAI-GoToSeqS5R2-v0", room_size=4, num_dists=2)
+    env, turn = make(), lambda _: 6  # "done" does nothing
+    own = fb.Trajectories.from_env(env, turn, episodes=5)
+    model = fb.train(
+        fb.Trajectories.from_env(env, turn, 5, max_steps=2), recipe=TINY, progress=False
+    )
+    idle = fb.Query(action=dict.fromkeys(range(own.lengths.max() - 1), 6))
+    assert own.lengths[-1] < own.lengths.max()
+    for world in env, gymnasium.vector.SyncVectorEnv([make] * 2):
+        assert fb.rollout(model, world, idle, n=5).lengths.tolist() == own.lengths.tolist()
+
+
+def wrapped(wrapper=lambda env: env):
+    env = wrapper(gymnasium.make("MiniGrid-DoorKey-5x5-v0"))
+    return env, fb.Trajectories.from_env(env, episodes=2, max_steps=20)
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "door"), [(FullyObsWrapper, "locked yellow door"), (SymbolicObsWrapper, "door")]
+)
+def test_a_view_of_the_whole_grid_is_read(wrapper, door):
+    env, data = wrapped(wrapper)
+    rows = data.to_frame()
+    assert "up" in set(rows.direction)
+    assert all(row["view_{}_{}".format(*row.agent)] == "agent" for _, row in rows.iterrows())
+    assert {door, "empty", "wall", "goal"} <= set(rows.filter(like="view").iloc[0])
+    assert len(fb.rollout(fb.train(data, recipe=TINY, progress=False), env, steps=2)) == 1
+
+
+def test_a_mission_in_numbers_reads_as_it_does_in_words():
+    assert wrapped(DictObservationSpaceWrapper)[1].to_frame().equals(wrapped()[1].to_frame())
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")  # of the missing author and description
+@pytest.mark.parametrize("numbered", [False, True])
+def test_a_minigrid_dataset_is_read_and_its_model_plays(numbered, tmp_path, monkeypatch):
+    minari = pytest.importorskip("minari")
+    from minari.data_collector import EpisodeBuffer
+
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    env, seen = gymnasium.make("MiniGrid-DoorKey-5x5-v0"), []
+    space = spaces.Dict({**env.observation_space, "mission": spaces.Text(99)})
+    if numbered:
+        space = (env := DictObservationSpaceWrapper(env)).observation_space
+    spy = gymnasium.wrappers.TransformObservation(env, lambda own: seen.append(own) or own, None)
+    played = fb.Trajectories.from_env(spy, episodes=1, max_steps=5).to_frame()
+    stack = np.array if numbered else list
+    buffer = EpisodeBuffer(
+        observations={key: stack([each[key] for each in seen]) for key in space},
+        actions=played.action[:-1].to_numpy(int),
+        rewards=[0] * 5,
+        terminations=[False] * 5,
+        truncations=[False] * 4 + [True],
+    )
+    minari.create_dataset_from_buffers(
+        "grid-v0", [buffer], observation_space=space, action_space=env.action_space
+    )
+    data = fb.Trajectories.from_minari("grid-v0")
+    assert data.to_frame().equals(played.drop(columns=["agent", "carrying"]))
+    assert len(fb.rollout(fb.train(data, recipe=TINY, progress=False), env, steps=2)) == 1
+
+
+def test_a_maze_leaves_no_file(tmp_path, monkeypatch):
+    pytest.importorskip("gymnasium_robotics")
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    assert len(fb.Trajectories.from_env(Maze(), episodes=1, max_steps=2)) == 1
+    assert not list(tmp_path.iterdir())

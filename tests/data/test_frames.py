@@ -156,7 +156,7 @@ def test_labels_that_print_alike_are_one_and_near_twins_are_refused():
     assert log_at(range(3), ["caf\u00e9 a", "cafe\u0301 a", "café\u00a0a"]).schema.states[
         0
     ].labels == ("café a",)
-    for twins in ["open", "OPEN"], [1, "1"]:
+    for twins in ["open", "OPEN"], [1, "1"], ["open", "open."], ["no", "\uff4e\uff4f"]:
         with pytest.raises(ValueError, match=f"(?=.*{twins[0]!r})(?=.*{twins[1]!r})"):
             log_at(range(2), twins)
     declared = read(CSV.replace("yard", "HALL"), lambda df: df.astype({"room": "category"}))
@@ -173,3 +173,41 @@ def test_a_huge_reward_does_not_swallow_another_episodes():
     steps = np.zeros((2, 3))
     data = fb.Trajectories.from_arrays({"s": steps}, {"a": steps}, [[1, 1, 1], [1e17, 0, 0]])
     assert data.returns.tolist() == [3, 1e17]
+
+
+def test_invisible_characters_are_dropped_unless_they_shape_a_label():
+    typed = ["open", "open\u200b", "\ufeffopen", "o\u00adpen", "\u200eop\u200den\u2060"]
+    factor = log_at(range(5), typed).schema.states[0]
+    assert factor.labels == ("open",) and factor.token("\u202aopen\u202c") == 0
+    shaped = ["\U0001f469\u200d\U0001f52c", "\U0001f469\U0001f52c"]
+    assert log_at(range(2), shaped).schema.states[0].labels == tuple(shaped)
+
+
+@pytest.mark.parametrize("blank", [np.nan, None, " ", pd.NA])
+def test_a_wholly_blank_column_is_all_gaps(blank):
+    data = read(change=lambda df: df.assign(room=blank, heat=blank), gaps=True)
+    assert [factor.labels for factor in data.schema.states] == [(), (0, 1, 2), None]
+    assert data.to_frame()[["room", "heat"]].isna().all(axis=None)
+    with pytest.raises(ValueError, match="'room' is missing a value.*gaps=True"):
+        read(change=lambda df: df.assign(room=blank))
+
+
+@pytest.mark.parametrize("dtype", ["timedelta64[s]", "duration[ns][pyarrow]", object])
+def test_a_duration_is_no_number_until_it_has_a_unit(dtype):
+    waits = pd.to_timedelta([1, None, 4, 2, 2], "s").astype(dtype)
+    with pytest.raises(ValueError, match="'heat' has Timedelta.*total_seconds"):
+        read(change=lambda df: df.assign(heat=waits), gaps=True)
+
+
+def test_an_error_names_the_row_where_it_was_given():
+    with pytest.raises(ValueError, match="in episode 'a', row 4 counting from 0"):
+        read(CSV.replace("\nb,7", "\n,,,,,,\nb,7").replace("19.0", "warm"))
+
+
+@pytest.mark.parametrize("said", [[True, False], [1.0, 0.0], [" TRUE", " false"], ["1", "0"]])
+def test_a_column_says_which_episodes_terminated(said):
+    column = [None, None, said[1], None, said[0]]
+    data = read(change=lambda df: df.assign(done=column), terminated="done")
+    assert data.terminated.tolist() == [True, False]
+    with pytest.raises(ValueError, match="'note' has 'maybe', not true or"):
+        read(change=lambda df: df.assign(note="maybe"), terminated="note")
