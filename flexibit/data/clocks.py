@@ -80,7 +80,7 @@ def _units(wall: Any, every: Any) -> list[tuple[Any, Any]]:
         raise ValueError(f"every={every!r} is no step: numbers take one like 1, and dates '1D'")
     if kind not in "mM":
         return [(1, size)]
-    if kind == "m" or isinstance(offset, offsets.Tick) and offset.name != "D":
+    if kind == "m" or isinstance(offset, offsets.Tick) and offset.rule_code != "D":
         return [(SECOND, offset and offset.nanos / 1e9)]
     month = offsets.MonthEnd() if wall.is_month_end.all() else offsets.MonthBegin()
     if offset is None:

@@ -146,7 +146,7 @@ def _sort(table: Table, time: str, codes: np.ndarray, gaps: bool, every: Any) ->
     table.need(time)
     times = pd.Index(table.rows[time]).infer_objects()
     if times.dtype.kind in "iuf":  # an empty row makes pandas read whole numbers as floats
-        times = times.astype(int if (times % 1 == 0).all() else float)
+        times = times.astype(int if (times.to_numpy() % 1 == 0).all() else float)
     exact, wall = clocks.parse(times, every)
     table.refuse(time, exact.isna(), "has {!r}, neither a count nor a date like 2024-01-31,", DATES)
     order = np.lexsort((exact.to_numpy(exact.dtype.base), codes))  # ties keep the table's order

@@ -27,7 +27,7 @@ def tidy(column: pd.Series) -> pd.Series:
         codes, values = pd.factorize(column)
     except (TypeError, NotImplementedError):  # lists cannot be hashed, but their tuples can
         codes, values = pd.factorize(np.fromiter(map(as_label, column), object))
-    cleaned = [(tidy_text(value) or None) if isinstance(value, str) else value for value in values]
+    cleaned = [(tidy_text(v) or None) if isinstance(v, str) else v for v in values.tolist()]
     return pd.Series(np.fromiter([*cleaned, None], object)[codes], dtype=object, name=column.name)
 
 

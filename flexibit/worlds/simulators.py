@@ -113,12 +113,13 @@ class Environments:
             factors = tuple(replace(factor, labels=names[factor.name]) for factor in factors)
         self.schema = Schema(factors, final_state=True)
         # Seeds have a stream of their own, so that the starts are the same at any width.
-        self.seeds = copy.deepcopy(rng).integers(2**31, size=episodes).tolist()
+        self.seeds = copy.deepcopy(rng)
         limits = [ask("max_steps")]  # MiniGrid's
         if ask("fixed_max_steps") is False:  # BabyAI's goes by the mission, so look at each start
-            batches = (self.seeds[i : i + self.width] for i in range(0, episodes, self.width))
-            started = (row for seeds in batches for row, _ in enumerate(self._restart(seeds)))
-            limits = [self._ask(row, "max_steps") for row in started]
+            seeds = copy.deepcopy(rng).integers(2**31, size=episodes).tolist()
+            batches = (seeds[i : i + self.width] for i in range(0, episodes, self.width))
+            rows = (row for batch in batches for row, _ in enumerate(self._restart(batch)))
+            limits = [self._ask(row, "max_steps") for row in rows]
         self.limit = getattr(ask("spec"), "max_episode_steps", None) or max(limits) or None
 
     def _ask(self, row: int, name: str) -> Any:
@@ -155,7 +156,7 @@ class Environments:
         return np.array([self.translator.state(o, partial(self._ask, row)) for row, o in pairs])
 
     def reset(self, pinned: np.ndarray) -> np.ndarray:
-        seeds, self.seeds = self.seeds[: len(pinned)], self.seeds[len(pinned) :]
+        seeds = self.seeds.integers(2**31, size=len(pinned)).tolist()
         states = self._states(range(len(pinned)), self._restart(seeds))
         if (cell := first(~np.isnan(pinned) & ~np.isclose(pinned, states))) is not None:
             factor = self.schema.states[cell % pinned.shape[1]]

@@ -36,6 +36,7 @@ def test_a_table_comes_back_as_given():
         {"change": lambda df: df.assign(note="extra")[["note", *df.columns[::-1]]]},
         {"change": lambda df: df.set_axis([0] * len(df))},
         {"change": lambda df: df.convert_dtypes()},
+        {"change": lambda df: df.convert_dtypes(dtype_backend="pyarrow")},
         {"change": lambda df: df.astype({"room": "category", "floor": "category"})},
         {"text": CSV.replace("\nb,7", "\n,,,,,,\nb,7") + ",,,,,,\n"},
         {"text": CSV.replace("hall,1,21", " hall ,1,21").replace("12.0,,", "12.0, , ")},

@@ -59,6 +59,7 @@ CALENDARS = {
     "days, as clocks go forward": (SPRING, None),
     "days, before clocks go back": (dates("2024-10-18", tz="Europe/Berlin"), "1D"),
     "hours, as clocks go back": (dates("2024-10-26 22:00", "h", tz="Europe/Berlin"), None),
+    "hours, given": (dates("2024-03-30 22:00", "h", tz="Europe/Berlin"), "1h"),
     "fractions of a second": (dates("2024-01-01", "290ms"), None),
     "monthly periods": (pd.period_range("2023-08", periods=12, freq="M"), "1MS"),
     "fiscal periods": (pd.period_range("2023Q1", periods=12, freq="Q-MAR"), None),
