@@ -10,6 +10,7 @@ from .chains import OVER, Chain, in_a_row
 from .data.schema import Factor, whole
 from .data.snippets import END, LAST, REWARD, TERMINATED, Snippets
 from .data.trajectories import Trajectories
+from .heads import Labels
 from .predictor import BASIC, Abilities, Beliefs, heads_of, make_certain
 
 MAX_COUNTS = 20_000_000
@@ -168,8 +169,9 @@ class Counted:
         paid = (data.rewards / self.unit).round()
         edges = _edges(data, at, did, paid, len(actions), self.openings[1], prior, doubt)
         self.chain = Chain(schema, looks, *(edges[name].to_numpy() for name in edges))
-        skills, far = BASIC | {"far", "ends"}, np.iinfo(np.int32).max
-        self.abilities = Abilities(skills, heads_of(schema), far, far, coherent=True, markov=True)
+        skills, far = BASIC | {"far", "ends"} | (set() if self.blurred else {"rewards"}), 1 << 30
+        heads = heads_of(schema, Labels(tuple((self.chain.rewards * self.unit).round(9))))
+        self.abilities = Abilities(skills, heads, far, far, coherent=True, markov=True)
 
     def _count_returns(self, data: Trajectories, at: np.ndarray, states: int) -> None:
         """Returns are counted in whole units: exactly if the rewards allow, and else coarsely."""
@@ -192,7 +194,7 @@ class Counted:
     def predict(self, evidence: Snippets) -> Beliefs:
         """The marginal of every token, under the counted model."""
         start, places = evidence.timestep, evidence.times - evidence.times[:, :1]
-        found, left = self.chain.blank(evidence)[:-1], self.longest - start
+        found, left = self.chain.blank(evidence), self.longest - start
         # The chain runs on to a goal, and follows a return as far as it can afford to.
         goal = np.where(evidence.goal_step == LAST, left, evidence.goal_step - start + 1)
         afford = RETURN_WORK // (len(self.chain.source) * self.rest.shape[1])
@@ -224,8 +226,8 @@ class Counted:
             parts, _ = self.chain.posterior(wide, self.openings[late], closing, paying)
             for column, part in zip(found, parts, strict=False):
                 column[rows] = part[which[:, None], np.minimum(places[rows], size - 1)]
-        *factors, ends = found
-        columns = [*factors, ends if self.schema.ends else None, None, None]
+        *factors, ends, rewards = found
+        columns = [*factors, ends if self.schema.ends else None, rewards, None]
         return make_certain(Beliefs(self.schema, columns), evidence)
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from .data.schema import Schema
-from .data.snippets import CUT, END, REWARD, RETURN, Mask, Snippets
+from .data.snippets import CUT, END, REWARD, Mask, Snippets
 
 
 class Grid:
@@ -105,7 +105,7 @@ def checked(scheme: Scheme, g: Grid) -> Mask:
     if not isinstance(mask, Mask):
         raise TypeError(f"Scheme {name!r} must return a Mask, not {type(mask).__name__}")
     each = g.shape[:1]
-    shapes = g.shape, g.shape, each, g.shape[::2], each, each, g.shape[:2], g.shape[:2], each
+    shapes = g.shape, g.shape, each, g.shape[::2], each, each, g.shape[:2], each
     try:
         parts = zip(vars(mask).values(), shapes, strict=True)
         mask = Mask(*(np.broadcast_to(np.asarray(part, bool), shape) for part, shape in parts))
@@ -150,7 +150,7 @@ def targets(schema: Schema, batch: Snippets, mask: Mask) -> np.ndarray:
     """
     asked, states = np.zeros(batch.cells.shape, bool), mask.target[:, :, schema.is_state]
     imagines = (states.any((1, 2)) | ~mask.target.any((1, 2)))[:, None] & states.any()
-    asked[..., :END], asked[..., RETURN] = mask.target, mask.predict_return
+    asked[..., :END] = mask.target
     if schema.ends:
         told = must_go_on(schema, batch.show(mask)) | np.reshape(mask.show_end, (-1, 1))
         asked[..., END] = imagines & ~told & (batch.cells[..., END] < CUT)

@@ -11,6 +11,9 @@ from .data.snippets import Mask, Snippets
 from .masking import Grid, Scheme, checked, fitted
 
 
+FLEXIBLE = "random", "random", "partial", "unrecorded", "all", "all", "between", *["story"] * 3
+
+
 def bc(g: Grid) -> Mask:
     """Behavioural cloning: given the history, predict the next action."""
     g.schema.need_actions("Cloning")
@@ -109,6 +112,15 @@ def between(g: Grid) -> Mask:
     return Mask(shown=~hidden, target=hidden)
 
 
+def unrecorded(g: Grid) -> Mask:
+    """Hide some factors at every step, or at most steps, and predict them from the others."""
+    snippets, _, factors = g.shape
+    columns = g.rng.random((snippets, 1, factors)) < g.rng.random((snippets, 1, 1)) / 2
+    columns |= np.arange(factors) == g.pick(0, factors - 1)
+    hidden = columns & (g.rng.random((*g.shape[:2], 1)) < 2 * g.rng.random((snippets, 1, 1)))
+    return Mask(shown=~hidden, target=hidden)
+
+
 def story(g: Grid) -> Mask:
     """Like ``onward``, but keeping account of the rewards, and at times with a far goal."""
     mask = onward(g)
@@ -120,19 +132,17 @@ def act(g: Grid) -> Mask:
     """What a rollout asks: the next action, given the last few states, a goal and a return.
 
     Past actions stay hidden, or a model learns to repeat itself and ignores the goal. For the same
-    reason, part of the state is often hidden beside a goal or a return. An action's factors are
+    reason, part of the state is often hidden beside a goal or a return, and at times all but the
+    present one is. An action's factors are
     chosen in turn, each given those before it.
     """
     g.schema.need_actions("Acting")
     states, actions = len(g.schema.states), len(g.schema.actions)
     i = np.where(g.start == 0, g.pick(0, g.k), g.k)
     chosen = np.arange(g.shape[2]) < states + g.pick(0, actions - 1)
-    has_goal, has_return, forgets = g.chance(0.45), g.chance(0.45), np.zeros(len(i), bool)
-    if any(factor.labels is None for factor in g.schema.states):
-        # A number's last change gives the last action away, so the way itself is slow to be
-        # learned. Plain cloning gets more turns, and at times has only the present to go on.
-        plain, forgets = has_goal & has_return & g.chance(0.7), g.chance(0.3)
-        has_goal, has_return = has_goal & ~plain, has_return & ~plain
+    has_goal, has_return, forgets = g.chance(0.45), g.chance(0.45), g.chance(0.3)
+    plain = has_goal & has_return & g.chance(0.7)  # cloning is the slowest of these to be learned
+    has_goal, has_return = has_goal & ~plain, has_return & ~plain
     blind = (has_goal | has_return) & g.chance(0.5)
     hidden = blind[:, None, None] & (g.rng.random((g.shape[0], 1, g.shape[2])) < 0.5)
     hidden = hidden | forgets[:, None, None] & (g.t < i)
@@ -144,11 +154,11 @@ def act(g: Grid) -> Mask:
 
 def flexible(g: Grid) -> Mask:
     """The default: all kinds of inference, at times with rewards among the evidence."""
-    mask = mixture("random", "random", "partial", "all", "all", "between", *["story"] * 3)(g)
+    mask = mixture(*FLEXIBLE)(g)
     # A reward is mostly known once the next state is. In a table with gaps, any may be.
     arrived = np.pad(mask.shown[:, 1:, 0], [(0, 0), (0, 1)])
-    paid = np.where(g.chance(0.8)[:, None], arrived, g.rng.random(g.shape[:2]) < 0.8)
-    paid &= (g.chance(0.5) & ~np.asarray(mask.show_return))[:, None]
+    paid = np.where(g.chance(0.5)[:, None], arrived, g.rng.random(g.shape[:2]) < 0.9)
+    paid &= (g.chance(0.65) & ~np.asarray(mask.show_return))[:, None]
     return replace(mask, show_rewards=paid, general=True)
 
 
@@ -193,7 +203,7 @@ def _by_name(*schemes: Scheme) -> dict[str, Scheme]:
 
 TASKS = _by_name(bc, goal, reward, waypoint, future, past, forward, inverse)
 SCHEMES = {**TASKS, "all": every_task, "random": random}
-EXTRAS = _by_name(partial, onward, opening, outcome, between, story, act, flexible)
+EXTRAS = _by_name(partial, onward, opening, outcome, between, unrecorded, story, act, flexible)
 """Schemes that the paper does not have."""
 
 

@@ -109,6 +109,7 @@ SKILLS = {
     "rewards": "to predict rewards",
     "accounts": "with the return brought up to date",
     "feedback": "with rewards shown as evidence",
+    "improved": "by improve",
     "acting": "to act on short windows",
 }
 """What a network may have been trained for."""

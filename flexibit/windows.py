@@ -13,7 +13,7 @@ import numpy as np
 from .data.episodes import Episodes, ranges
 from .data.schema import Schema, preview
 from .data.snippets import END, GOES_ON, LAST, RETURN, REWARD, Snippets
-from .predictor import Abilities, Predictor, abilities_of
+from .predictor import GLANCE, Abilities, Predictor, abilities_of
 
 CHUNK_CELLS = 4_000_000  # the probabilities that are held at once
 NEVER = 1 << 40  # further off than any step
@@ -89,6 +89,11 @@ class Record:
     @cached_property
     def offsets(self) -> np.ndarray:
         return np.cumsum(self.lengths) - self.lengths
+
+    @cached_property
+    def blank(self) -> Record:
+        """The same episodes, with nothing known."""
+        return replace(self, cells=np.full_like(self.cells, np.nan), goal=np.nan * self.goal)
 
     def place(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each row's episode, and the first and last rows of that."""
@@ -168,6 +173,31 @@ class Record:
             goal_step[far] = (t + edge - rows + away)[far]
         lengths = np.full(len(rows), steps.shape[1])
         return Snippets(cells, t[:, None] + steps, lengths, goal, goal_step), (steps < 0).sum(1)
+
+    def recall(self, rows: np.ndarray, future: Record | None = None) -> tuple[Snippets, np.ndarray]:
+        """The window for an action: nothing older than the predictor's memory.
+
+        If that fits the short windows that it has practised on, it gets one of those. They
+        hold states, the next goal and the return still owed, and no earlier action.
+        """
+        short = self.able.glances
+        window, now = self.cut(rows, future, min(GLANCE, self.predictor.context) if short else None)
+        age = np.take_along_axis(window.times, now[:, None], 1) - window.times
+        window.tokens[age >= self.able.memory] = np.nan
+        window.tokens[(age > 0) & short, len(self.predictor.schema.states) :] = np.nan
+        # Rewards keep account of a return, however long ago they were paid.
+        unused = ((age >= self.able.memory) | short) & np.isnan(window.return_to_go[:, None])
+        window.cells[unused, REWARD] = np.nan
+        return window, now
+
+    def before_acting(self, rows: np.ndarray) -> tuple[Snippets, np.ndarray]:
+        """What a rollout would have been shown at these rows of real episodes."""
+        (window, now), states = (
+            self.recall(rows, future=self.blank),
+            len(self.predictor.schema.states),
+        )
+        window.tokens[np.arange(len(rows)), now, :states] = self.cells[rows, :states]
+        return window, now
 
     def _slots(self, rows: np.ndarray, t: np.ndarray, future: Record) -> np.ndarray:
         """``[B, context]``: the steps that a network is shown, counted from the one in question.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -71,6 +72,15 @@ class Episodes:
         there, ended = np.arange(steps) < lengths[:, None], np.full(episodes, terminated, bool)
         paid = np.full(there.shape, rewards, float)
         return cls(schema, tokens[there], paid[there], lengths, ended, ~ended)
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """Answers to queries, one after another."""
+        names = "tokens", "rewards", "lengths", "terminated", "truncated", "met"
+        columns = {name: [getattr(part, name) for part in parts] for name in names}
+        return replace(
+            parts[0], **{k: np.concatenate(v) for k, v in columns.items() if v[0] is not None}
+        )
 
     def __len__(self) -> int:
         return len(self.lengths)

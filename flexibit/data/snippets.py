@@ -29,8 +29,6 @@ class Mask:
             shown states. Without it, predict the rewards.
         show_end: boolean ``[B]``, which :func:`draw` works out: show where the episode stops.
         show_rewards: boolean, broadcasting to ``[B, T]``: those rewards, and any others to show.
-        predict_return: boolean, broadcasting to ``[B, T]``: predict the return-to-go at these
-            steps, as :func:`improve` does.
         general: boolean, broadcasting to ``[B]``: the mask is meant to prepare for every query.
             See :meth:`Recipe.for_data` for what a scheme of such masks is given.
     """
@@ -42,7 +40,6 @@ class Mask:
     accounts: np.ndarray | bool = False
     show_end: np.ndarray | bool = False
     show_rewards: np.ndarray | bool = False
-    predict_return: np.ndarray | bool = False
     general: np.ndarray | bool = False
 
 

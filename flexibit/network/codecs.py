@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ..heads import Labels, Numbers
-from .guesses import SURE, Drift, drift_of
+from .guesses import SURE, Drift
 
 FAR = 10  # a value so many times the range of the others away from them is wild
 MAX_ATOMS = 8
@@ -34,6 +35,10 @@ class Label:
     @property
     def width(self) -> int:
         return len(self.values)
+
+    @property
+    def start(self) -> list[float]:
+        return [0.0] * self.width
 
     def targets(self, tokens: np.ndarray) -> np.ndarray:
         """``[N, 1]``: what :meth:`loss` compares the outputs with."""
@@ -95,7 +100,7 @@ class Number:
             (np.nanmin(tame) - 2 * deviation, np.nanmax(tame) + 2 * deviation),
             usual,
             _scale(changes)[1],
-            drift_of((tame - mean) / deviation, times),
+            Drift.fit((tame - mean) / deviation, times),
             components,
             atoms,
             (low, high) if low < high else bounds,
@@ -111,6 +116,12 @@ class Number:
     def width(self) -> int:
         return 3 * self.components - 1 + len(self.atoms)
 
+    @property
+    def start(self) -> list[float]:
+        """The outputs with which an untrained network believes about what the first guess does."""
+        jumps = [-7.0 * (i % 2) * bool(self.drift) for i in range(1, self.components)]
+        return [0, 0.5] * self.components + jumps + [0] * len(self.atoms)
+
     def standard(self, values: np.ndarray) -> np.ndarray:
         return (values.clip(*self.limits) - self.mean) / self.deviation
 
@@ -122,11 +133,12 @@ class Number:
     def _mixture(self, outputs: Tensor, guesses: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Means and deviations in standardised units, and log weights with the atoms' last.
 
-        Every other normal is measured from the first guess. The rest are left free for jumps.
+        Every other normal is measured from the first guess. The rest, for jumps, are measured
+        from the baseline.
         """
         pairs, logits = outputs.tensor_split([2 * self.components], -1)
         near = torch.arange(self.components, device=outputs.device) % 2 == 0
-        centre, unit = guesses[..., :1] * near, guesses[..., 1:].where(near, 1)
+        centre, unit = (guesses[..., [i]].where(near, guesses[..., [i + 2]]) for i in (0, 1))
         # Normals that started out alike would stay alike, so each is shifted its own way.
         shift = outputs.new_tensor(np.linspace(-1, 1, self.components) * (self.components > 1))
         means = centre + unit * (pairs[..., 0::2] + shift)
@@ -142,7 +154,7 @@ class Number:
     def belief(self, outputs: Tensor, guesses: Tensor) -> np.ndarray:
         means, deviations, logits = self._mixture(outputs, guesses)
         # Training leaves a jump some small chance, and over a long sample a constant would take it.
-        logits[..., 1 : self.components : 2] -= 20.0 * (guesses[..., 1:].float() <= SURE)
+        logits[..., 1 : self.components : 2] -= 20.0 * (guesses[..., 1:2].float() <= SURE)
         atoms = means.new_tensor(self.atoms).expand(*means.shape[:-1], -1)
         means = torch.cat([self.mean + self.deviation * means, atoms], -1)
         pairs = torch.stack([means, self.deviation * deviations], -1).flatten(-2)
@@ -150,6 +162,12 @@ class Number:
 
 
 Codec = Label | Number
+
+
+def codec_of(fields: dict[str, Any]) -> Codec:
+    """The reverse of ``asdict``."""
+    drift = fields.get("drift") and Drift(**fields["drift"])
+    return Label(**fields) if "values" in fields else Number(**fields | {"drift": drift})
 
 
 def usual_range(values: np.ndarray) -> tuple[float, float]:

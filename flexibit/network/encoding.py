@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..data.episodes import Episodes
-from ..data.schema import Schema
+from ..data.schema import Factor, Schema
 from ..data.snippets import CUT, END, LAST, OVER, RETURN, REWARD, TERMINATED, Snippets
 from .codecs import Codec, Label, Number
 from .guesses import first_guesses
@@ -65,8 +65,8 @@ class Encoding:
         """Features ``[B, T, features]``, with zeros for what is hidden, and the first guesses.
 
         The tokens and the return are the paper's inputs, and ours follow. New ones go last, so
-        that a stored model can be given zero weights for them. The guesses, ``[B, T, F + 3, 2]``,
-        are a mean and a deviation for each column, in standardised units.
+        that a stored model can be given zero weights for them. The guesses, ``[B, T, F + 3, 4]``,
+        are those of :func:`first_guesses`.
         """
         numbers, times = self.numbers, evidence.times
         tokens, goal = evidence.tokens, evidence.goal[:, None, : len(schema.states)]
@@ -76,18 +76,24 @@ class Encoding:
             n.deviation / n.change for n in numbers.values()
         ]
         change[np.diff(times, prepend=0) != 1] = np.nan
-        guesses = np.zeros((*evidence.cells.shape, 2), np.float32) + np.float32([0, 1])
-        drifts = {c: number.drift for c, number in numbers.items() if number.drift}
-        if drifts:
-            drifting = tame[..., np.isin([*numbers], [*drifts])]
-            guesses[:, :, [*drifts]] = first_guesses(drifting, times, [*drifts.values()])
+        guesses = np.tile(np.float32([0, 1, 0, 1]), (*evidence.cells.shape, 1))
+        drifts = {column: number.drift for column, number in numbers.items() if number.drift}
+        for column, drift in drifts.items():
+            values = (tokens[..., column] - numbers[column].mean) / numbers[column].deviation
+            values[np.isnan(tame[..., [*numbers].index(column)])] = np.nan
+            guesses[:, :, column] = first_guesses(values, times, drift)
         rough, fine = self._time(evidence, np.reshape(clock, (-1, 1, 1)))
-        parts = [self._plain(tokens, now), *self._return(evidence), _waves(now)]
+        plain, paid = (
+            self._plain(tokens, now),
+            self.reward.standard(evidence.cells[..., REWARD, None]),
+        )
+        parts = [plain, *self._return(evidence), _waves(now)]
         parts += [_flagged(change.clip(-8, 8)), *rough]
         parts += [evidence.cells[..., END, None] == [TERMINATED, CUT], self._plain(goal, aim)]
         parts += [_waves(aim), *self._goal(evidence, aim - now[..., : aim.shape[-1]])]
-        parts += [guesses[:, :, [*drifts]], evidence.cells[..., END, None] == OVER]
-        parts += [_flagged(self.reward.standard(evidence.cells[..., REWARD, None])), *fine]
+        parts += [guesses[:, :, [*drifts], :2], evidence.cells[..., END, None] == OVER]
+        # A reward is also credited to the action that earned it.
+        parts += [_flagged(paid), _or_zero(paid) * plain[..., plain_width(schema.states) :], *fine]
         return _side_by_side(parts, times.shape), guesses
 
     def _standard(self, tokens: np.ndarray) -> np.ndarray:
@@ -153,6 +159,10 @@ class Encoding:
         )
         hands = [clock * np.sin(angles), clock * np.cos(angles)]
         return rough, [1 - _fading(skipped), *(each * ~shown for each in gaps), *hands]
+
+
+def plain_width(factors: tuple[Factor, ...]) -> int:
+    return sum(len(factor.labels or range(2)) for factor in factors)
 
 
 def _side_by_side(parts: list[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:

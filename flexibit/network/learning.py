@@ -7,7 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from torch import Tensor
 
 from .. import masks
 from ..data.episodes import Episodes
+from ..data.snippets import Snippets
 from ..evaluation import Exam
 from ..masking import Scheme, targets
 from ..predictor import GLANCE
@@ -23,7 +24,7 @@ from .model import Model
 from .muon import Muon
 from .recipe import Recipe
 
-AT_ONCE = 8  # the batches that are drawn together, which spares NumPy's cost for each call
+AT_ONCE = 8  # batches
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,14 @@ class Batch(NamedTuple):
     guesses: np.ndarray
     targets: np.ndarray
 
+    @staticmethod
+    def split(
+        model: Model, shown: Snippets, cells: np.ndarray, clock: Any, parts: int
+    ) -> Iterator[Batch]:
+        """Several batches are made at once, which spares NumPy's cost for each call."""
+        arrays = *model.encoding.inputs(model.schema, shown, clock), cells
+        return map(Batch, *(np.split(each, parts) for each in arrays))
+
 
 def batches(
     model: Model, data: Episodes, objective: Objective, recipe: Recipe, rng: np.random.Generator
@@ -72,11 +81,8 @@ def batches(
         mask = masks.draw(objective.scheme, data.schema, snippets, rng)
         # Until it is known whether the clock helps, half of the snippets go without it.
         clock = rng.random(len(rows)) < 0.5 if recipe.clock is None else recipe.clock
-        inputs = model.encoding.inputs(model.schema, snippets.show(mask), clock)
-        parts = (
-            np.split(part, AT_ONCE) for part in (*inputs, targets(data.schema, snippets, mask))
-        )
-        yield from map(Batch, *parts)
+        cells = targets(data.schema, snippets, mask)
+        yield from Batch.split(model, snippets.show(mask), cells, clock, AT_ONCE)
 
 
 def masked_loss(model: Model, batch: Batch) -> Tensor:
@@ -87,7 +93,7 @@ def masked_loss(model: Model, batch: Batch) -> Tensor:
     cells, asked, guesses = (
         cells[slots],
         asked[slots],
-        batch.guesses.reshape(*asked.shape, 2)[slots],
+        batch.guesses.reshape(*asked.shape, 4)[slots],
     )
     features, wanted = (torch.from_numpy(each).to(device) for each in (batch.features, slots))
     outputs = model(features, wanted).float()
@@ -123,14 +129,13 @@ def has_fast_bfloat16(device: torch.device) -> bool:
 
 
 def descend(
-    model: Model, data: Episodes, terms: list[Objective], recipe: Recipe, seed: int, age: int = 0
+    model: Model, sources: list[tuple[float, Iterator[Batch]]], recipe: Recipe, age: int = 0
 ) -> Iterator[float]:
     """Improve the model in place, one step for each training loss that is asked for.
 
-    ``age`` is the number of steps that its weights are already an average over.
+    The loss is a weighted sum over the ``sources`` of batches. ``age`` is the number of steps
+    that the model's weights are already an average over.
     """
-    rng = np.random.default_rng([seed, 1])
-    sources = [(term.weight, batches(model, data, term, recipe, rng)) for term in terms]
     live = copy.deepcopy(model)  # takes the steps; `model` follows as its moving average
     matrices = [w for name, w in live.backbone.named_parameters() if "weight" in name]
     others = [weight for weight in live.parameters() if all(weight is not m for m in matrices)]

@@ -8,12 +8,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from .. import masks
 from ..data.episodes import Episodes
-from ..data.snippets import END, REWARD, Mask
+from ..data.snippets import END, REWARD
 from ..evaluation import Exam
 from ..masking import targets
-from ..predictor import GLANCE
+from ..windows import Record
 from .model import Model
 
 T = TypeVar("T")
@@ -55,22 +54,15 @@ def least_needed(losses: Mapping[T, np.ndarray]) -> T:
 
 
 def memory_losses(model: Model, held_out: Episodes, cases: int) -> dict[int, np.ndarray]:
-    """For each memory, ``[cases]``: the loss on an action, from windows like a rollout's."""
-    rng, losses = np.random.default_rng(0), {}
-    rows = rng.permutation(len(held_out.tokens))[:cases]
-    for memory in sorted(
-        {*range(1, min(model.context, 9)), *range(model.context, 8, -4), model.context}
-    ):
-        size = min(GLANCE, model.context) if memory <= GLANCE else model.context
-        now = np.minimum(rows - held_out.offsets[held_out.episode_of[rows]], size - 1)
-        batch, i = held_out.snippets(size, rows - now), now[:, None, None]
-
-        def next_action(g: masks.Grid, memory: int = memory, i: np.ndarray = i) -> Mask:
-            recent, is_long = g.t > i - memory, memory > GLANCE
-            paid = (recent & (g.t < i))[:, :, 0] & is_long
-            shown = g.history(i) & recent & (g.state | is_long)
-            return Mask(shown, g.action & (g.t == i), show_rewards=paid)
-
-        exam = Exam(held_out.schema, batch, masks.draw(next_action, held_out.schema, batch, rng))
-        losses[memory] = exam.losses(exam.answers(model))
+    """For each memory, ``[cases]``: the loss on an action, from the windows that a rollout has."""
+    actions = range(len(model.schema.states), len(model.schema.factors))
+    (record, rows), losses = Record.of_data(model, held_out), {}
+    rows = np.random.default_rng(0).permutation(rows[record.shows(rows)[:, actions].all(1)])[:cases]
+    for model.memory in np.unique(np.geomspace(1, model.context, 16).round().astype(int)).tolist():
+        window, now = replace(record).before_acting(rows)
+        found = model.predict_at(window, np.arange(len(rows)) * window.steps + now, actions)
+        heads, real = record.able.heads, record.cells[rows]
+        losses[model.memory] = -sum(
+            heads[c].log_prob(found[i], real[:, c]) for i, c in enumerate(actions)
+        )
     return losses

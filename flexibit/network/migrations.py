@@ -5,7 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
 from torch import Tensor
+
+from ..data.schema import as_label
 
 Described = dict[str, Any]
 Weights = dict[str, Tensor]
@@ -43,7 +46,11 @@ def from_format_2(old: Described, weights: Weights) -> tuple[Described, Weights]
         mean, deviation = scales["values"][name]
         change, drift, atoms = (scales.get(k, {}).get(name) for k in ("changes", "drifts", "atoms"))
         atoms = tuple(round(mean + deviation * atom, 9) for atom in atoms or ())
-        more = {"change": change or deviation, "drift": drift and (0, *drift), "atoms": atoms}
+        more = {
+            "change": change or deviation,
+            "drift": drift and _drift(*drift, old["context"]),
+            "atoms": atoms,
+        }
         return number(mean, deviation, bounds=(low, high), **more)
 
     reward = number(*scales.get("reward", (0, 1)))
@@ -54,17 +61,29 @@ def from_format_2(old: Described, weights: Weights) -> tuple[Described, Weights]
         "reward": reward,
         "latest": scales["last_start"] or max((schema["longest"] or 1) - 1, 1),
     }
-    glance = min(1 if "markov" in skills else 2, old["context"])
+    # It acted on a glance where that was found enough, and always if its actions were numbers.
+    is_real = any(f["labels"] is None and f["role"] == "action" for f in schema["factors"])
+    glances = "glance" in skills and (is_real or "reflex" in skills)
+    memory = min(1 if "markov" in skills else 2, old["context"]) if glances else old["context"]
     return old | {
         # Only a world knows every return, and so only a world's length was a horizon.
         "schema": schema | {"horizon": schema["longest"] if schema["returns"] else None},
         "encoding": encoding,
         "reach": old["context"],
-        "memory": glance if "glance" in skills else old["context"],
+        "memory": memory,
         "clock": True,
         "skills": skills - {"glance", "reflex", "markov"}
         | ({"acting"} if "glance" in skills else set()),
     }, weights
+
+
+def _drift(stride: float, carried: float, context: int) -> Described:
+    """Its first guess had no baseline, and a fixed share of each change carried on."""
+    t = np.arange(context)
+    reach = np.cumsum(carried**t) - 1
+    doubt = (1 - carried**2) * np.cumsum(np.append(0, (1 + reach[:-1]) ** 2)) * stride**2
+    lags = np.c_[t, 1 + 0 * t, reach, doubt, 1 + 0 * t, doubt + (stride * reach) ** 2].tolist()
+    return {"periods": (), "terms": (0, 0), "spread": 1, "stride": stride, "lags": as_label(lags)}
 
 
 MIGRATIONS = from_format_1, from_format_2

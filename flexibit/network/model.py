@@ -18,8 +18,8 @@ from ..masking import must_go_on
 from ..predictor import Abilities, Beliefs, make_certain
 from . import storage
 from .backbones import Block, Shape, linear, norm
-from .codecs import Label, Number
-from .encoding import Encoding
+from .codecs import Number, codec_of
+from .encoding import Encoding, plain_width
 
 ROWS = 2560  # the slots in one pass; small batches stay in the processor's cache
 
@@ -53,15 +53,15 @@ class Model(nn.Module):
 
         # Inputs other than tokens start at zero, so a model ignores those that it is never shown.
         rng = torch.Generator().manual_seed(seed)
-        tokens = sum(len(factor.labels or range(2)) for factor in schema.factors)
         blank = Snippets.of(np.full((1, 1, len(schema.factors)), np.nan))
-        inputs = encoding.inputs(schema, blank)[0].shape[-1]
-        self.embed = linear(inputs, shape.width, 0.3, rng)
-        self.embed.weight.data[:, tokens:] = 0
+        self.embed = linear(encoding.inputs(schema, blank)[0].shape[-1], shape.width, 0.3, rng)
+        self.embed.weight.data[:, plain_width(schema.factors) :] = 0
         self.position = nn.Parameter(0.1 * torch.randn(context, shape.width, generator=rng))
         self.backbone = nn.ModuleList(Block(shape, context, rng) for _ in range(shape.layers))
         self.head = linear(shape.width, sum(widths), 0.02, rng)
-        self.head.bias = nn.Parameter(torch.zeros(sum(widths)))
+        self.head.bias = nn.Parameter(
+            torch.tensor([x for codec in encoding.codecs for x in codec.start])
+        )
         self.float()
 
     def forward(self, features: Tensor, wanted: Tensor | None = None) -> Tensor:
@@ -171,8 +171,8 @@ class Model(nn.Module):
         """The reverse of :meth:`describe`."""
         schema, encoding = described["schema"], described["encoding"]
         schema = Schema(**schema | {"factors": tuple(Factor(**f) for f in schema["factors"])})
-        codecs = tuple((Label if "values" in c else Number)(**c) for c in encoding["codecs"])
-        encoding = Encoding(**encoding | {"codecs": codecs, "reward": Number(**encoding["reward"])})
+        *codecs, reward = map(codec_of, [*encoding["codecs"], encoding["reward"]])
+        encoding = Encoding(**encoding | {"codecs": tuple(codecs), "reward": reward})
         model = Model(schema, encoding, described["context"], Shape(**described["shape"]))
         model.adopt(weights)
         model.reach, model.memory, model.clock = map(described.get, ("reach", "memory", "clock"))

@@ -151,12 +151,14 @@ class Recipe:
         loud = len(data.schema.factors) + 4 * sum(bool(c.drift or c.atoms) for c in codecs)
         reach = max(recipe.reach or min(data.longest, MAX_REACH) * general, context)
         practised = acting > 0 or (init is not None and "acting" in init.skills)
+        # With few episodes, what is held out is their ends, whose timesteps have never been seen.
+        clock = None if has_episodes_to_spare(data, recipe.hold_out or 0.1) else False
         settled = {
             "context": context,
             "acting": acting,
             "acting_weight": round(loud * min(acting, 1) / actions, 3),
             "memory": None if practised else context,
-            "clock": None if reach > context else init.clock if init else True,
+            "clock": clock if reach > context else init.clock if init else True,
             "hold_out": 0.1 if stops_itself or practised or reach > context else 0,
             # A label is one input, but a number is a dozen, and Adam moves each by the whole rate.
             "input_rate": 1 / 3 if codecs else 1,
@@ -168,6 +170,11 @@ class Recipe:
 
 
 FINE_TUNING = Recipe(steps=500, rate=0.004)
+
+
+def has_episodes_to_spare(data: Trajectories, share: float) -> bool:
+    """Whether to hold out whole episodes, as when they are many or short, and not their ends."""
+    return len(data) >= np.clip(share * data.lengths.max(), 2, 2 / share)
 
 
 def _preset(data: Trajectories, scheme: str | Scheme, general: bool, stops_itself: bool) -> Recipe:

@@ -22,10 +22,10 @@ from ..masking import Scheme, name_of
 from ..windows import readable
 from .codecs import Label
 from .encoding import Encoding
-from .learning import Objective, descend, objectives
+from .learning import Objective, batches, descend, objectives
 from .measuring import least_needed, memory_losses, skills_in
 from .model import Model, checked_device
-from .recipe import Recipe
+from .recipe import Recipe, has_episodes_to_spare
 
 LEAST_WAIT = 400  # steps; on a small held-out set, an early check can look best by luck
 Watch = Callable[[Model], Mapping[str, float]]
@@ -145,7 +145,9 @@ def fit(
     drawn = [(term.weight, term.exam(validation, size, seed)) for term in terms if validation]
     exams = [(weight, exam) for weight, exam in drawn if exam.mask.target.any()]
     age, wait = before * (not recipe.anneal), LEAST_WAIT * bool(recipe.hold_out)
-    training = islice(descend(model, data, terms, recipe, seed + before, age), steps)
+    rng = np.random.default_rng([seed, before])
+    sources = [(term.weight, batches(model, data, term, recipe, rng)) for term in terms]
+    training = islice(descend(model, sources, recipe, age), steps)
     best, lowest, since, step, losses = before, math.inf, 0, before, []
     weights, clock = copy.deepcopy(model.state_dict()), model.clock
     try:
@@ -192,7 +194,7 @@ def validate(model: Model, exams: list, recipe: Recipe) -> float:
 
 def hold_out(data: Trajectories, share: float, seed: int) -> tuple[Trajectories, Trajectories]:
     """Whole episodes if there are enough, or if they are short. Else the end of each."""
-    if len(data) >= np.clip(share * data.lengths.max(), 2, 2 / share):
+    if has_episodes_to_spare(data, share):
         return data.split(max(share, 1 / len(data)), seed=seed)
     return data.split(max(share, 1 / data.longest), by="time") if data.longest > 1 else (data, data)
 

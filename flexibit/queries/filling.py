@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..data.snippets import END, GOES_ON, REWARD, Snippets
+from ..data.snippets import END, GOES_ON, Snippets
 from ..heads import Head
-from ..predictor import GLANCE, ImpossibleEvidence, Predictor, abilities_of
+from ..predictor import ImpossibleEvidence, Predictor, abilities_of
 from ..windows import Record
 
 Groups = Sequence[Sequence[int]]
@@ -98,16 +98,6 @@ def fill(
             log_p[here, column] = head.log_prob(belief, tokens)
             evidence.cells[here, now[here], column] = tokens
     return log_p
-
-
-def glance(record: Record, rows: np.ndarray) -> tuple[Snippets, np.ndarray]:
-    """What the scheme ``act`` shows: the last states, the next goal and the return still owed."""
-    window, now = record.cut(rows, size=min(GLANCE, record.predictor.context))
-    age = now[:, None] - np.arange(window.steps)
-    window.tokens[age >= record.able.memory] = np.nan
-    window.tokens[age > 0, len(record.predictor.schema.states) :] = np.nan
-    window.cells[np.isnan(window.return_to_go), :, REWARD] = np.nan
-    return window, now
 
 
 def settle(

@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from ..data.schema import Schema, whole
 from ..data.snippets import END, GOES_ON, REWARD, TERMINATED, Snippets
 from ..data.trajectories import Trajectories
 from ..exact import Exact
-from ..predictor import Predictor, need
+from ..predictor import Predictor, abilities_of, need
 from ..windows import Record
 from ..worlds.tables import Tables, World, tables_of
+from .events import Event, as_event, likeliest_places, visits
 from .filling import drawing, settle
-from .particles import Order, keeps_account, log_probs, log_weights, propose, steered
+from .particles import Order, lengths_of, log_probs, log_weights, propose, steered
 from .query import USUAL_STEPS, Queries, listed, posed, satisfied, steps_for
 
 ROUNDS = 1, 2, 9
 """The proposals for each trajectory, a few at a time, until one is good enough."""
 NOISE = 0.03  # nats for each token, by which a network differs from itself in another window
 MAX_ROUNDS = 100
+MAX_TRIES = 10_000  # for each sample of an event
 
 
 def sample(
@@ -28,6 +32,7 @@ def sample(
     query: Queries = None,
     *,
     n: int = 1,
+    where: Any = None,
     order: Order = "forward",
     steps: int | None = None,
     particles: int | None = None,
@@ -45,6 +50,8 @@ def sample(
         predictor: a model, :class:`Exact` or :class:`Counted`.
         query: one or a list.
         n: the trajectories for each query.
+        where: an event that every trajectory must fit: from :func:`ever` or :func:`never`, or any
+            function from :class:`Trajectories` to a boolean for each episode.
         order: ``"forward"``, ``"backward"``, ``"random"`` (one order for the whole call), a list
             of ``(timestep, factor)``, or ``"at once"`` to draw every token from its marginal.
             Only ``"forward"`` goes past a model's reach.
@@ -68,12 +75,83 @@ def sample(
     rng, queries, judge = np.random.default_rng(seed), listed(query), correct_with or world
     tables = None if judge is None else tables_for(predictor, judge)
     steps = steps_for(predictor, queries, steps, USUAL_STEPS)
-    wanted = posed(predictor, queries, max(steps, tables.rows if tables else 0), n)
+    wanted = posed(predictor, queries, max(steps, tables.rows if tables else 0))
     truth = None if correct_with is None else Exact(correct_with)
-    drawn = draw(predictor, wanted, rng, order, particles, truth)
-    found = as_episodes(predictor.schema, drawn)
-    found = found if tables is None else judged_by(tables, wanted, found, rng)
-    return found.first(steps)
+
+    def episodes(asked: Snippets) -> Trajectories:
+        drawn = draw(predictor, asked, rng, order, particles, truth)
+        if tables is not None:
+            return judged_by(tables, asked, as_episodes(predictor.schema, drawn), rng).first(steps)
+        return as_episodes(
+            predictor.schema,
+            drawn if where is None else paid(predictor, drawn, rng),
+            where is not None,
+        ).first(steps)
+
+    if where is None:
+        return episodes(wanted[np.arange(len(wanted)).repeat(whole("n", n))])
+    event, parts = as_event(where, abilities_of(predictor).tolerances), []
+    for row in range(len(wanted)):
+        search, kept, tried = Search(predictor, wanted[[row]], event, steps), 0, 0
+        while kept < whole("n", n):
+            if search.scale == 0 or tried >= MAX_TRIES * (kept + 1):
+                raise ValueError(search.never_met(tried, kept))
+            count = int(np.clip(1.2 * (n - kept) * (tried + 1) / (kept + 1), 16, 4000))
+            found, weights = search.tries(count, rng, episodes)
+            if len(fitting := np.flatnonzero(rng.random(count) < weights)[: n - kept]):
+                parts.append(found.select(fitting))
+            kept, tried = kept + len(fitting), tried + count
+    return Trajectories.join(parts)
+
+
+class Search:
+    """Samples of one query that are weighted for an event (Karp and Luby, 1983).
+
+    If the event needs one of some steps to happen, each sample has one of them pinned, at a time
+    drawn in proportion to its chance. A sample with several of them could have been drawn in as
+    many ways, so it counts for that much less. The event's chance is ``scale`` times the mean weight.
+    """
+
+    def __init__(self, predictor: Predictor, wanted: Snippets, event: Event, steps: int) -> None:
+        self.predictor, self.wanted, self.event, self.steps = predictor, wanted, event, steps
+        self.places = likeliest_places(predictor, wanted, event, steps)
+        self.scale = 1.0 if self.places is None else float(self.places[1].sum())
+
+    def tries(
+        self, count: int, rng: np.random.Generator, episodes: Any = None
+    ) -> tuple[Trajectories, np.ndarray]:
+        asked = self.wanted[np.zeros(count, int)]
+        if self.places is not None:
+            pins, chances = self.places
+            which, t = np.divmod(
+                rng.choice(chances.size, count, p=chances.ravel() / self.scale), self.steps
+            )
+            asked.tokens[np.arange(count), t] = np.fmax(
+                asked.tokens[np.arange(count), t], pins[which]
+            )
+        if episodes is None:
+            drawn = paid(self.predictor, draw(self.predictor, asked, rng), rng)
+            found = as_episodes(self.predictor.schema, drawn, True).first(self.steps)
+        else:
+            found = episodes(asked)
+        return found, self.event(found) / (
+            1 if self.places is None else visits(found, pins).clip(1)
+        )
+
+    def never_met(self, tried: int, kept: int = 0) -> str:
+        if self.scale == 0:
+            return "The event is impossible: it has probability zero"
+        bound = self.scale * stats.chi2.ppf(0.95, 2 * kept + 2) / 2 / tried
+        return f"{kept or 'None'} of {tried:,} samples met the event, so its chance is below {bound:.2g}"
+
+
+def paid(predictor: Predictor, drawn: Snippets, rng: np.random.Generator) -> Snippets:
+    """The same episodes, with any rewards that the predictor can draw."""
+    record, schema = Record.of(predictor, drawn), predictor.schema
+    lengths = lengths_of(record) - schema.final_state
+    for t in range(lengths.max() * ("rewards" in record.able.skills and schema.rewards)):
+        settle(record, record.offsets[t < lengths] + t, [[REWARD]], drawing(rng))
+    return replace(drawn, cells=record.cells.reshape(drawn.cells.shape))
 
 
 def draw(
@@ -131,14 +209,14 @@ def draw(
     return drawn
 
 
-def as_episodes(schema: Schema, drawn: Snippets) -> Trajectories:
-    """With no rewards, which only a world can give."""
+def as_episodes(schema: Schema, drawn: Snippets, rewards: bool = False) -> Trajectories:
     lengths = np.where(drawn.stops.any(1), drawn.stops.argmax(1) + 1, drawn.steps)
     tokens, ended = drawn.tokens.copy(), (drawn.cells[..., END] == TERMINATED).any(1)
     if schema.final_state and drawn.steps == schema.longest:  # the longest stop on a state too
         tokens[:, -1, ~schema.is_state] = np.nan
-    schema = replace(schema, rewards=False, returns=None)
-    return Trajectories.from_padded(schema, tokens, np.nan, lengths, ended)
+    values = drawn.cells[..., REWARD] if rewards else np.nan
+    schema = replace(schema, rewards=not np.isnan(values).all(), returns=None)
+    return Trajectories.from_padded(schema, tokens, values, lengths, ended)
 
 
 def tables_for(predictor: Predictor, world: World) -> Tables:
@@ -165,9 +243,6 @@ def judged_by(
         exact, real = Exact(tables), found.snippets(tables.rows, found.offsets[rows])
         real.return_to_go[:] = wanted.return_to_go[rows]
         real.return_to_go[np.isinf(exact.posterior(real)[1])] = np.nan
-        record, paying = Record.of(exact, real), ~np.isnan(rewards[rows])
-        for t in range(rewards.shape[1]):
-            settle(record, at := record.offsets[paying[:, t]] + t, [[REWARD]], drawing(rng))
-            rewards[rows[paying[:, t]], t] = record.cells[at, REWARD]
+        rewards[rows] = paid(exact, real, rng).cells[:, : rewards.shape[1], REWARD]
     found = replace(found, schema=tables.schema, rewards=rewards[found.episode_of, found.timesteps])
     return replace(found, met=possible & satisfied(wanted, found))

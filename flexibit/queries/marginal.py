@@ -9,10 +9,13 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from ..data import frames
 from ..data.episodes import ranges
+from ..data.schema import whole
+from ..data.trajectories import Trajectories
 from ..data.snippets import END, RETURN, REWARD
-from ..predictor import Beliefs, Predictor
-from ..windows import NEVER, Record
+from ..predictor import Beliefs, Predictor, need
+from ..windows import NEVER, Record, readable
 from .filling import beliefs_at
 from .particles import PROGRESS, log_weights, propose, steered
 from .query import Queries, Query, listed, posed, steps_for
@@ -63,6 +66,48 @@ def marginals(
     return found if isinstance(query, list | tuple) else found[0]
 
 
+def forecast(
+    predictor: Predictor, data: Trajectories, steps: int = 12, *, seed: int = 0
+) -> pd.DataFrame:
+    """The marginals of the steps after each episode's last.
+
+    Args:
+        predictor: a model, :class:`Exact` or :class:`Counted`.
+        data: the episodes so far. They may have gaps.
+        steps: how many steps ahead.
+        seed: of the samples, where there are any.
+
+    Returns:
+        The table of ``marginals(...).to_frame()``, with the data's own episodes and times. Each
+        row assumes that its episode lasts that long. Where episodes can end, ``reached`` is the
+        chance that it does, which is 0 for one that has terminated already.
+
+    Example:
+        >>> log = pd.DataFrame({"day": range(8), "light": [*"rgrgrgrg"]})
+        >>> data = fb.Trajectories.from_frame(log, time="day", states="light")
+        >>> table = fb.forecast(fb.Counted(data), data, steps=2)
+        >>> table.query("probability > 0.5")[["day", "label"]].to_numpy().tolist()
+        [[8, 'r'], [9, 'g']]
+    """
+    need(predictor, "states", "A forecast is of states")
+    steps_for(
+        predictor,
+        [Query()],
+        whole("steps", steps) + data.longest * bool(predictor.schema.horizon),
+        0,
+    )
+    record, rows = Record.of_data(predictor, readable(predictor, data, strict=False), steps)
+    ahead = ranges(rows[data.last_rows] + 1, np.full(len(data), steps))
+    answers = ask(record, ahead, seed)
+    table = Beliefs(predictor.schema, [*answers[:END], None, None, None]).to_frame()
+    if (ends := answers[END]) is not None:
+        first = ask(record, rows[data.last_rows], seed)[END][:, 0] * ~data.terminated
+        goes_on = np.c_[first, ends[:, 0].reshape(-1, steps)[:, :-1]]
+        table["reached"] = goes_on.cumprod(1).take(table.t)
+    keys = pd.DataFrame(frames.keys(data, table.columns[1:], ahead=steps)).iloc[table.pop("t")]
+    return pd.concat([keys.reset_index(drop=True), table], axis=1)
+
+
 def by_episode(
     record: Record, answers: list[np.ndarray | None], sizes: np.ndarray
 ) -> list[Beliefs]:
@@ -73,20 +118,19 @@ def by_episode(
 
 
 def ask(
-    record: Record, rows: np.ndarray, seed: int = 0, draws: int = DRAWS, rewards: bool = False
+    record: Record, rows: np.ndarray, seed: int = 0, draws: int = DRAWS
 ) -> list[np.ndarray | None]:
     """For each column that the predictor has learned, the summary of its belief at each row."""
     schema, able = record.predictor.schema, record.able
-    roles = [f"{factor.role}s" for factor in schema.factors] + [
-        "ends" * schema.ends,
-        "rewards" * rewards,
-    ]
+    roles = [f"{factor.role}s" for factor in schema.factors] + ["ends" * schema.ends]
     columns = [column for column, role in enumerate(roles) if role in able.skills]
     found = {c: np.empty((len(rows), len(getattr(able.heads[c], "values", "md")))) for c in columns}
     shared, which, now = _shared(record, rows)
     with tqdm(total=len(shared), **PROGRESS) as bar:
         for batch in record.batches(shared, record):
-            window, slot = record.cut(shared[batch])
+            window, slot = (record.recall if "improved" in able.skills else record.cut)(
+                shared[batch]
+            )
             place = np.full(len(shared), -1)
             place[batch] = np.arange(len(batch))
             here = np.flatnonzero(place[which] >= 0)
@@ -100,6 +144,8 @@ def ask(
     if "states" in able.skills and not able.coherent:
         _beyond_reach(record, rows, found, np.random.default_rng(seed), draws)
     for column, summary in found.items():
+        if "improved" in able.skills:  # it says what to do in a state, and not where it will be
+            summary[~record.shows(rows)[:, : len(schema.states)].all(1)] = np.nan
         shown = ~np.isnan(tokens := record.cells[rows, column]) & (column != len(schema.factors))
         summary[shown] = able.heads[column].certain(tokens[shown], summary.shape[1])
     return [found.get(column) for column in range(record.cells.shape[1])]

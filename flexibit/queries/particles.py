@@ -12,7 +12,7 @@ from tqdm import tqdm
 from ..data.snippets import END, GOES_ON, LAST, RETURN, REWARD, Snippets
 from ..predictor import Predictor, abilities_of
 from ..windows import NEVER, Record
-from .filling import drawing, fill, glance, groups, settle
+from .filling import drawing, fill, groups, settle
 
 Order = str | Sequence[tuple[int, str]]
 PROGRESS = {"delay": 3, "leave": False, "unit": "step"}
@@ -43,7 +43,7 @@ def complete(
             free &= record.nearest(rows, 1, [cells.shape[1]])[:, 0] >= able.reach
             log_q[rows[~free]] += settle(record, rows[~free], rest, how)
             for group in rest:
-                cut = Record.cut if group == [END] else glance
+                cut = Record.cut if group == [END] else Record.recall
                 log_q[rows[free]] += settle(record, rows[free], [group], how, cut)
             over = (cells[rows, END] > GOES_ON) | (rows == last[cursors])
             pay(record, rows[over & (not schema.final_state)], rng)
@@ -132,9 +132,7 @@ def log_probs(record: Record, rows: np.ndarray, given: Record | None = None) -> 
     What ``given`` holds is known from the start, and is not scored.
     """
     predictor, (states, rest) = record.predictor, groups(record.predictor)
-    given = given or replace(
-        record, cells=np.full_like(record.cells, np.nan), goal=np.nan * record.goal
-    )
+    given = given or record.blank
     found = np.full((len(rows), record.cells.shape[1]), np.nan)
     with tqdm(total=len(rows), **PROGRESS) as bar:
         for batch in record.batches(rows, given):
@@ -189,7 +187,7 @@ def log_weights(wanted: Record, drawn: Record, log_q: np.ndarray) -> np.ndarray:
     """
     schema, within = wanted.predictor.schema, wanted.able.tolerances
     plain = replace(drawn, cells=drawn.cells.copy())
-    given = replace(wanted, cells=np.full_like(wanted.cells, np.nan), goal=np.nan * wanted.goal)
+    given = replace(wanted).blank
     # A return that the predictor cannot check stays in view.
     given.cells[:, RETURN] = np.nan if keeps_account(wanted) else wanted.cells[:, RETURN]
     plain.cells[:, REWARD], plain.cells[:, RETURN] = np.nan, given.cells[:, RETURN]

@@ -174,13 +174,13 @@ def steps_for(predictor: Predictor, queries: list[Query], steps: int | None, usu
     return int(steps)
 
 
-def posed(predictor: Predictor, queries: list[Query], steps: int, n: int = 1) -> Snippets:
+def posed(predictor: Predictor, queries: list[Query], steps: int) -> Snippets:
     """The queries over at least so many steps, and as many more as their conditions speak of."""
     schema = predictor.schema
     own = steps_for(
         predictor, queries, None, MAX_STEPS * any(q.return_to_go is not None for q in queries)
     )
-    return prepared(predictor, gather(queries, schema, max(steps, own), n))
+    return prepared(predictor, gather(queries, schema, max(steps, own)))
 
 
 def prepared(predictor: Predictor, wanted: Snippets, acting: bool = False) -> Snippets:

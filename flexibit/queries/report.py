@@ -34,7 +34,9 @@ class Card(pd.DataFrame):
         sentences = []
         for verdict in "wins", "ties", "loses":
             rows = self.verdicts[self.verdicts.verdict == verdict].reset_index()
-            names = rows.factor + (" to the " + rows["best rival"]) * (verdict == "loses")
+            names = (
+                rows.factor + " to the " + rows["best rival"] if verdict == "loses" else rows.factor
+            )
             listed = names.groupby(rows.question, sort=False).agg(", ".join)
             where = "; ".join(f"{question} ({names})" for question, names in listed.items())
             sentences.append(f"The model {verdict} on: {where or 'nothing'}.")

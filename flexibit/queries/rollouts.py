@@ -15,8 +15,10 @@ from ..heads import Head
 from ..predictor import ImpossibleEvidence, Predictor, abilities_of, need
 from ..windows import NEVER, Record
 from ..worlds.simulators import Playable, Simulator, simulate
-from .filling import Choose, drawing, fill, glance, groups
+from .filling import Choose, drawing, fill, groups
 from .query import MAX_STEPS, Queries, Query, Tolerances, gather, listed, prepared, satisfied
+
+Rule = Callable[[dict[str, Any]], Iterable[Any]]
 
 
 def rollout(
@@ -28,6 +30,7 @@ def rollout(
     greedy: bool = True,
     steps: int | None = None,
     tolerance: float | Tolerances | None = None,
+    allowed: Rule | None = None,
     seed: int = 0,
 ) -> Trajectories:
     """Run episodes, steering towards a goal, waypoints or a return.
@@ -45,6 +48,8 @@ def rollout(
             environment terminates or truncates stops there.
         tolerance: how far a real value or the return may be off and still count as met: one
             number, or ``{name: number}``. By default a tenth of its deviation in the training data.
+        allowed: from a state, ``{factor: label}``, to the actions that may be taken there. An
+            action of several factors is a tuple of their labels.
         seed: of the starts and the draws. :meth:`Trajectories.from_env` gives the same starts.
 
     Returns:
@@ -65,10 +70,10 @@ def rollout(
         within = _tolerances(predictor, simulator.schema, tolerance)
         how, size = drawing(None if greedy else rng), simulator.width
         batches = (queries[i : i + size] for i in range(0, len(queries), size))
-        parts = [_run(predictor, simulator, batch, steps, within, how) for batch in batches]
-    fields = "tokens", "rewards", "lengths", "terminated", "truncated", "met"
-    joined: dict[str, Any] = {f: np.concatenate([getattr(p, f) for p in parts]) for f in fields}
-    return replace(parts[0], **joined)
+        parts = [
+            _run(predictor, simulator, batch, steps, within, how, allowed) for batch in batches
+        ]
+    return Trajectories.join(parts)
 
 
 def _run(
@@ -78,6 +83,7 @@ def _run(
     steps: int,
     within: Tolerances,
     how: Choose,
+    allowed: Rule | None,
 ) -> Trajectories:
     """What happens is kept twice: in the world's tokens, and in the predictor's."""
     mine, theirs = predictor.schema, simulator.schema
@@ -97,7 +103,13 @@ def _run(
     for t in range(steps):
         rows = record.offsets[running] + t
         cells[rows, :states] = theirs.translate(real[running, t], mine.states)
-        act(record, rows, how)
+        seen = (
+            {f.name: f.label(x) for f, x in zip(theirs.states, each)} for each in real[running, t]
+        )
+        options = allowed and [
+            options_in(allowed, s, mine, cells[row, states:END]) for s, row in zip(seen, rows)
+        ]
+        act(record, rows, how, options)
         sent, after, paid, ended, cut = simulator.step(
             running, mine.translate(cells[rows], theirs.actions)
         )
@@ -117,36 +129,59 @@ def _run(
     return replace(found, met=satisfied(wanted, found, within))
 
 
-def act(record: Record, rows: np.ndarray, how: Choose) -> None:
-    """Write an action into each of these rows."""
-    predictor, able, states = record.predictor, record.able, len(record.predictor.schema.states)
+def act(record: Record, rows: np.ndarray, how: Choose, options: list[np.ndarray] | None) -> None:
+    """Write an action into each of these rows. ``options`` has those allowed there, ``[K, A]``."""
+    predictor, states = record.predictor, len(record.predictor.schema.states)
     order = [group for group in groups(predictor)[1] if group != [END]]
-    # A glance holds only the next goal. Where one window holds a whole episode, it sees them all.
+    # A short window holds only the next goal. Where one can hold a whole episode, it sees them all.
+    sees_all = record.able.glances and (predictor.schema.longest or NEVER) <= predictor.context
     is_pinned = record.nearest(rows, 1, range(len(predictor.schema.factors))).min(1) < NEVER
-    glances = able.glances & ~(
-        is_pinned
-        & ((predictor.schema.longest or NEVER) <= predictor.context)
-        & ("goal" in able.skills)
-    )
-    for some, cut in (rows[glances], glance), (rows[~glances], _remembered):
-        if len(some):
-            window, now = cut(record, some)
-            while True:
-                try:
-                    fill(predictor, window, now, order, how)
-                    break
-                except ImpossibleEvidence as error:
-                    drop_conditions(window, now, error)
-            record.cells[some, states:END] = window.tokens[np.arange(len(some)), now, states:]
+    whole = is_pinned & sees_all & ("goal" in record.able.skills)
+    for some, cut in (np.flatnonzero(whole), record.cut), (np.flatnonzero(~whole), record.recall):
+        if len(some) == 0:
+            continue
+        window, now = cut(rows[some])
+        chosen = how if options is None else among(how, [options[i] for i in some], window, now)
+        while True:
+            try:
+                fill(predictor, window, now, order, chosen)
+                break
+            except ImpossibleEvidence as error:
+                drop_conditions(window, now, error)
+        record.cells[rows[some], states:END] = window.tokens[np.arange(len(some)), now, states:]
 
 
-def _remembered(record: Record, rows: np.ndarray) -> tuple[Snippets, np.ndarray]:
-    """The usual window, without the steps that are older than the predictor's memory."""
-    window, now = record.cut(rows)
-    old = np.take_along_axis(window.times, now[:, None], 1) - window.times >= record.able.memory
-    window.tokens[old] = np.nan
-    window.cells[old & np.isnan(window.cells[:, :1, RETURN]), REWARD] = np.nan
-    return window, now
+def among(how: Choose, options: list[np.ndarray], window: Snippets, now: np.ndarray) -> Choose:
+    """Choose each factor of an action so that the whole can still be one of the options."""
+
+    def choose(head: Head, belief: np.ndarray, rows: np.ndarray, column: int) -> np.ndarray:
+        allowed = np.zeros_like(belief)
+        for i, row in enumerate(rows):
+            fitting = options[row][
+                ~(
+                    abs(options[row] - window.tokens[row, now[row], -options[row].shape[1] :]) > 0
+                ).any(1)
+            ]
+            allowed[i, fitting[:, column - window.tokens.shape[2]].astype(int)] = 1
+        weights = (belief + 1e-30) * allowed
+        return how(head, weights / weights.sum(1, keepdims=True), rows, column)
+
+    return choose
+
+
+def options_in(rule: Rule, state: dict[str, Any], mine: Schema, pinned: np.ndarray) -> np.ndarray:
+    """``[K, A]``: the actions that the rule allows in a state, and the query too."""
+    if real := [factor.name for factor in mine.actions if factor.labels is None]:
+        raise ValueError(f"allowed= lists actions, and {real[0]!r} is continuous")
+    listed = [[each] if len(mine.actions) == 1 else each for each in rule(state)]
+    tokens = [
+        [f.token(part) for f, part in zip(mine.actions, each, strict=True)] for each in listed
+    ]
+    found = np.reshape(tokens, (-1, len(mine.actions)))
+    if len(found := found[~(abs(found - pinned) > 0).any(1)]) == 0:
+        what = "the action that the query pins" if listed else "every action"
+        raise ValueError(f"The rule in allowed= forbids {what} in the state {state}")
+    return found
 
 
 def drop_conditions(evidence: Snippets, now: np.ndarray, error: ImpossibleEvidence) -> None:

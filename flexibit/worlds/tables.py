@@ -124,6 +124,18 @@ class Tables:
             path.append(state)
         return self.record(np.stack(path, 1), actions, rewards)
 
+    def optimal_return(self) -> float:
+        """Solve the world by dynamic programming.
+
+        Returns:
+            The most that any policy can expect, if it sees the true state and the timestep.
+        """
+        values = np.zeros(len(self.start))
+        for _ in range(self.horizon):
+            worth = (self.probability * (self.reward + values[self.next_state])).sum(-1)
+            values = worth.max(1) * ~self.ended
+        return float(self.start @ values)
+
     def record(self, path: np.ndarray, actions: np.ndarray, rewards: np.ndarray) -> Trajectories:
         """Episodes from states ``[E, horizon + 1]``, and the actions and rewards between them."""
         ended = self.ended[path]
