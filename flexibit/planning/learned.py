@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import math
 import random
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Collection
+from itertools import accumulate
 
 import numpy as np
 
@@ -17,13 +17,14 @@ from ..data.schema import Factor, Schema
 from ..data.snippets import Snippets
 from ..data.trajectories import Trajectories
 from ..predictor import Predictor, draw_index
-from ..queries.filling import beliefs_at
 from .language.choices import Handler, running
-from .language.posterior import Estimate, NotFound, Posterior, effective_size, tally
+from .language.posterior import Estimate, weigh
+from .language.progress import counted
 from .listworld import ListWorld
-from .problem import Problem
+from .problem import Moves, Problem
 
 STOP = ("stop", None)
+BATCH = 1024  # the most questions that the model is asked at once
 DOUBT = 0.02  # the share of each guess that is left to the prior, so that no plan is ruled out
 
 
@@ -51,29 +52,20 @@ def random_plans(
     index = {move: i for i, move in enumerate(schema.actions[0].labels or ())}
     episodes = []
     with running(Handler(rng.random)):
-        for _ in range(draws):
+        for _ in counted(draws, "plans drawn"):
             moves, end = problem.model()
+            states = accumulate(moves, world.apply, initial=world.start)
             if rng.random() < 4.0 ** (len(end) - symbols):
-                states, padded = [world.start], (*moves, *[STOP] * (longest + 1 - len(moves)))
-                for move in padded[:-1]:
-                    states.append(states[-1] if move == STOP else world.apply(states[-1], move))
-                if not any(state in held_out for state in states):
-                    steps = zip(states, padded, strict=True)
+                steps = [*zip(states, (*moves, STOP), strict=True)]
+                steps += steps[-1:] * (longest - len(moves))
+                if not any(state in held_out for state, _ in steps):
                     episodes.append([[*_tokens(world, s, longest), index[m]] for s, m in steps])
-    tokens = np.array(episodes, float)
-    return Trajectories.from_padded(schema, tokens)
-
-
-def _prior(problem: Problem, state: str, t: int) -> dict[Any, float]:
-    """The prior, one decision at a time: stop here, or else make a move."""
-    stop = (t in problem.lengths) / sum(length >= t for length in problem.lengths)
-    moves = problem.options(state).by_item  # type: ignore[union-attr]
-    return {move: (1 - stop) * p for move, p in moves.items()} | {STOP: stop}
+    return Trajectories.from_padded(schema, np.array(episodes, float))
 
 
 def importance(
     problem: Problem, model: Predictor, samples: int, replicates: int, seed: int
-) -> Posterior:
+) -> list[Estimate]:
     """Draw plans from the model, and weigh each by prior * score / proposal."""
     world, longest = problem.world, model.context - 1
     if not isinstance(world, ListWorld):
@@ -85,49 +77,39 @@ def importance(
             f"{len(problem.target)}. Use method='smc'."
         )
     rng, labels = np.random.default_rng(seed), model.schema.actions[0].labels or ()
+    moves = [*dict.fromkeys(labels + world.moves(world.start + " " * problem.lengths[-1]).items)]
     tokens = np.full((samples, model.context, longest + 1), np.nan)
     tokens[:, longest, :longest] = _tokens(world, problem.target, longest)
-    plans: list[tuple[Any, ...]] = [()] * samples
+    plans: list[Moves] = [()] * samples
     states, log_weights, rows = [world.start] * samples, np.zeros(samples), list(range(samples))
-    for t in range(problem.lengths[-1] + 1):
-        if not rows:
-            break
-        priors = [_prior(problem, states[row], t) for row in rows]
-        moves = list(dict.fromkeys([*labels, *(move for prior in priors for move in prior)]))
-        prior = np.array([[each.get(move, 0) for move in moves] for each in priors])
-        guess = prior  # past the model's context, nothing better is known
-        if t < longest:
+    for t in counted(problem.lengths[-1] + 1, "moves"):
+        # The prior, one decision at a time: stop here, or else make a move.
+        stop = (t in problem.lengths) / sum(length >= t for length in problem.lengths)
+        priors = (problem.prior(states[row]) for row in rows)
+        guess = prior = (1 - stop) * np.array([[p.get(move, 0) for move in moves] for p in priors])
+        prior[:, moves.index(STOP)] = stop
+        if t < longest:  # past the model's context, nothing better than the prior is known
             tokens[rows, t, :longest] = [_tokens(world, states[row], longest) for row in rows]
             guess = _guess(model, tokens[rows], t, prior)
-        picked = draw_index(guess, rng)
-        log_weights[rows] += np.log(_at(prior, picked) / _at(guess, picked))
+        picked, each = draw_index(guess, rng), range(len(rows))
+        log_weights[rows] += np.log(prior[each, picked] / guess[each, picked])
         if t < longest:
             tokens[rows, t, -1] = np.where(picked < len(labels), picked, np.nan)
-        going = [(row, moves[i]) for row, i in zip(rows, picked, strict=True) if moves[i] != STOP]
-        for row, move in going:
+        going = {row: moves[i] for row, i in zip(rows, picked, strict=True) if moves[i] != STOP}
+        for row, move in going.items():
             plans[row], states[row] = (*plans[row], move), world.apply(states[row], move)
-        rows = [row for row, _ in going]
-    log_weights += np.array([problem.score(state) for state in states])
-    if log_weights.max() == -math.inf:
-        raise NotFound(f"None of {samples:,} proposals hit {problem.target!r}. Use method='smc'.")
-    ends, estimates = list(zip(plans, states, strict=True)), []
-    for part in np.array_split(np.arange(samples), min(replicates, samples)):
-        weights = log_weights[part] - math.log(len(part))
-        estimates.append(
-            Estimate(*tally((ends[i] for i in part), weights), effective_size(weights))
-        )
-    hits = float(np.mean([problem.hits(state) for state in states]))
-    return Posterior("importance", estimates, {"proposals": samples, "hit rate": hits})
+        if not (rows := list(going)):
+            break
+    logs = (log_weights + [*map(problem.score, states)]).tolist()
+    facts = {"proposals": samples, "hit rate": sum(map(problem.hits, states)) / samples}
+    parts = np.array_split(np.arange(samples), min(replicates, samples))
+    return [weigh([(plans[i], logs[i] - math.log(len(p)), i) for i in p], facts) for p in parts]
 
 
 def _guess(model: Predictor, tokens: np.ndarray, t: int, prior: np.ndarray) -> np.ndarray:
     """The model's next move, ``[B, moves]``, kept to those that the prior allows."""
-    (belief,) = beliefs_at(
-        model, Snippets.of(tokens), np.full(len(tokens), t), [len(model.schema.states)]
-    )
+    questions, which = Snippets.of(tokens).distinct()
+    parts = (questions[first : first + BATCH] for first in range(0, len(questions), BATCH))
+    belief = np.concatenate([model.predict(part)["move"][:, t] for part in parts])[which]
     belief = np.pad(belief + 1e-12, [(0, 0), (0, prior.shape[1] - belief.shape[1])]) * (prior > 0)
     return (1 - DOUBT) * belief / belief.sum(1, keepdims=True) + DOUBT * prior
-
-
-def _at(table: np.ndarray, columns: Sequence[int] | np.ndarray) -> np.ndarray:
-    return table[np.arange(len(table)), columns]

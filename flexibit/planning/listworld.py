@@ -6,26 +6,41 @@ import json
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
+from operator import sub
+from typing import Any
 
 from rapidfuzz.distance import Indel, Prefix
 
 from .language.choices import Weighted
 
-Move = tuple[str, str | int | None]
+Move = tuple[str, Any]
 MAX_TARGET = 300
 
 
 @cache
-def _moves(symbols: str, length: int) -> Weighted[Move]:
+def _moves(symbols: str, size: int) -> Weighted[Move]:
     """The kind of move is uniform over those that apply, and then its symbol or index is."""
-    kinds: list[list[Move]] = [
-        [("push", symbol) for symbol in symbols],
-        [("pop", None)] * (length >= 1),
-        [("swap", i) for i in range(length - 1)],
-    ]
-    moves = [move for kind in kinds for move in kind]
-    return Weighted(moves, [1 / len(kind) for kind in kinds for _ in kind])
+    pushes = {("push", symbol): 1 / len(symbols) for symbol in symbols}
+    pops = {("pop", None): 1.0} if size else {}
+    swaps = {("swap", i): 1 / (size - 1) for i in range(size - 1)}
+    return Weighted.of({**pushes, **pops, **swaps})
+
+
+@lru_cache
+def _counts(target: str, symbols: str) -> tuple[int, ...]:
+    return tuple(map(target.count, symbols))
+
+
+def apply_move(state: str, move: Move) -> str:
+    kind, data = move
+    if kind == "push":
+        return state + data
+    if kind == "pop":
+        return state[1:]
+    if kind != "swap" or not 0 <= data < len(state) - 1:
+        raise ValueError(f"{move!r} is not a move that {state!r} allows")
+    return state[:data] + state[data + 1] + state[data] + state[data + 2 :]
 
 
 @dataclass(frozen=True)
@@ -47,15 +62,7 @@ class ListWorld:
     def moves(self, state: str) -> Weighted[Move]:
         return _moves(self.symbols, len(state))
 
-    def apply(self, state: str, move: Move) -> str:
-        kind, data = move
-        if kind == "push":
-            return state + data  # type: ignore[operator]
-        if kind == "pop":
-            return state[1:]
-        if kind != "swap" or not isinstance(data, int) or not 0 <= data < len(state) - 1:
-            raise ValueError(f"{move!r} is not a move that {state!r} allows")
-        return state[:data] + state[data + 1] + state[data] + state[data + 2 :]
+    apply = staticmethod(apply_move)
 
     def distance(self, state: Sequence[str], target: Sequence[str]) -> int:
         """The fewest insertions and deletions that turn one list into the other."""
@@ -83,13 +90,14 @@ class ListWorld:
         Part of it is paid for a right symbol in any place, which keeps plans with swaps alive. That
         part shrinks as the target grows, since chance can only sort out a few symbols.
         """
-        anywhere = 2 / max(len(target), 4)
+        anywhere = 2 / len(target) if len(target) > 4 else 1 / 2
         leading, missing = Prefix.similarity(state, target), self.fewest_moves(state, target)
         return ((1 - anywhere) * leading - anywhere * missing) * math.log(5 * len(self.symbols))
 
     def fewest_moves(self, state: str, target: str) -> int:
         """A lower bound: each missing symbol needs a push, and each spare one a pop."""
-        return sum(abs(state.count(s) - target.count(s)) for s in self.symbols)
+        counts = map(state.count, self.symbols)
+        return sum(map(abs, map(sub, counts, _counts(target, self.symbols))))
 
     def show(self, moves: Iterable[Move]) -> str:
         """The note's printout, a line for each move."""
@@ -107,15 +115,8 @@ class ListWorld:
         Whatever the kinds of move, each symbol that survives was drawn on its own. So the chance is
         that of ending at the right length, times one in five for each symbol.
         """
+        from .symbols_last import solve  # not at the top, as the book's page loads no planner
+
         if self.start:
             raise ValueError("The closed form holds only for an empty start")
-        sizes, total, lengths = {0: 1.0}, 0.0, self.lengths("." * symbols)
-        for _ in lengths:
-            total += sizes.get(symbols, 0) / len(lengths)
-            after: dict[int, float] = {}
-            for size, share in sizes.items():
-                changes = (1, -1, 0)[: size + 1]  # push, pop, swap
-                for change in changes:
-                    after[size + change] = after.get(size + change, 0) + share / len(changes)
-            sizes = after
-        return math.log(total) - symbols * math.log(len(self.symbols))
+        return solve(self.symbols, symbols, self.lengths("." * symbols))[1]

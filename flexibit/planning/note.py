@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from rapidfuzz.distance.Indel import distance
 
 from .language.choices import Program, condition, factor, random_integer, uniform_draw
+from .listworld import Move, apply_move
 
-Move = tuple[str, Any]
 KINDS = ("push",), ("push", "pop"), ("push", "pop", "swap")
 
 
@@ -19,15 +17,6 @@ def sample_move(state: str) -> Move:
     if kind == "swap":
         return kind, random_integer(len(state) - 1)
     return kind, None
-
-
-def apply_move(state: str, move: Move) -> str:
-    kind, data = move
-    if kind == "push":
-        return state + data
-    if kind == "swap":
-        return state[:data] + state[data + 1] + state[data] + state[data + 2 :]
-    return state[1:]
 
 
 def sample_moves(state: str, n: int) -> list[Move]:

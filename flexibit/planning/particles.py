@@ -7,102 +7,85 @@ import random
 from bisect import bisect
 from collections.abc import Callable, Iterator
 from functools import cache
-from itertools import chain, islice
+from itertools import islice
+from statistics import fmean
 from typing import Any
 
-import numpy as np
-
-from .language.posterior import Estimate, NotFound, Posterior, effective_size, tally
+from .language.posterior import Estimate, weigh
+from .language.progress import counted
 from .language.smc import generations
 from .problem import Moves, Problem, method_of
 
-Particle = tuple[Any, float, Any, Any]
-"""A state, its credit, the move that led there, and the particle that made the move."""
+Particle = tuple[Any, float, Any]
+"""A state, its credit, and its past: the last move, paired with the past before that."""
+GOLDEN = (5**0.5 - 1) / 2
 
 
 def default_credit(problem: Problem) -> Callable[[Any, Any], float]:
     """Minus the distance, in units of what one move typically changes it by."""
-    world, rng, changes = problem.world, random.Random(0), []
+    world, target, rng, changes = problem.world, problem.target, random.Random(0), []
     for _ in range(20):
         state = world.start
         for _ in range(problem.lengths[-1]):
-            if (options := problem.options(state)) is None:
-                break
-            before, state = (
-                state,
-                world.apply(state, options.items[bisect(options.edges, rng.random())]),
-            )
-            changes.append(
-                abs(world.distance(state, problem.target) - world.distance(before, problem.target))
-            )
+            if options := problem.options(state):
+                before = world.distance(state, target)
+                state = world.apply(state, options.items[bisect(options.edges, rng.random())])
+                changes.append(abs(world.distance(state, target) - before))
     real = [change for change in changes if 0 < change < math.inf]
-    unit = float(np.mean(real)) if real else world.distance(world.start, problem.target)
-    return lambda state, target: (
-        -world.distance(state, target) / (unit if 0 < unit < math.inf else 1)
-    )
+    unit = fmean(real) if real else world.distance(world.start, target)
+    return lambda state, _: -world.distance(state, target) / (unit if 0 < unit < math.inf else 1)
 
 
-def _generations(
-    problem: Problem, n: int, rng: random.Random
-) -> Iterator[tuple[list[Particle], np.ndarray, np.ndarray]]:
-    world, guess = problem.world, method_of(problem.world, "credit") or default_credit(problem)
+def _stages(problem: Problem, n: int, rng: random.Random) -> Iterator[tuple[Any, ...]]:
+    guess = method_of(problem.world, "credit") or default_credit(problem)
+    apply, options_in, target = problem.world.apply, cache(problem.options), problem.target
+    last: Particle | None = None
+    number = 0.0
 
     @cache
     def credit(state: Any) -> float:
-        return max(guess(state, problem.target), -1e6)  # an infinite one could not be taken back
-
-    options_in = cache(problem.options)
+        found = guess(state, target)
+        return found if found > -1e6 else -1e6  # an infinite one could not be taken back
 
     def advance(particle: Particle) -> tuple[Particle, float]:
-        if (options := options_in(particle[0])) is None:
+        nonlocal last, number
+        # Copies of one particle lie side by side. Steps of the golden ratio keep each one's number
+        # uniform, but spread them out, so that the copies share out its moves and miss few.
+        number = (number + GOLDEN) % 1 if particle is last else rng.random()
+        state, before, past = last = particle
+        if (options := options_in(state)) is None:
             return particle, -math.inf
-        move = options.items[bisect(options.edges, rng.random())]
-        state = world.apply(particle[0], move)
-        earned = credit(state)
-        return (state, earned, move, particle), earned - particle[1]
+        move = options.items[bisect(options.edges, number)]
+        earned = credit(state := apply(state, move))
+        return (state, earned, (move, past)), earned - before
 
-    first = world.start, 0.0, None, None
-    start = [first] * n, np.full(n, -math.log(n)), np.arange(n)
-    return chain([start], islice(generations(first, advance, n, rng), problem.lengths[-1]))
+    stages = generations((problem.world.start, 0.0, ()), advance, n, rng)
+    return islice(stages, problem.lengths[-1] + 1)
 
 
-def sweep(
-    problem: Problem, n: int, rng: random.Random
-) -> Iterator[tuple[list[Particle], np.ndarray]]:
+def sweep(problem: Problem, n: int, rng: random.Random) -> Iterator[tuple[Any, ...]]:
     """The particles and their log weights after 0, 1, 2, ... moves, credit included."""
-    return (stage[:2] for stage in _generations(problem, n, rng))
+    return (stage[:2] for stage in _stages(problem, n, rng))
 
 
-def moves_of(particle: Particle) -> Moves:
+def _moves(past: Any) -> Moves:
     moves = []
-    while particle[3] is not None:
-        moves.append(particle[2])
-        particle = particle[3]
+    while past:
+        move, past = past
+        moves.append(move)
     return tuple(reversed(moves))
 
 
-def _estimate(problem: Problem, n: int, rng: random.Random) -> Estimate:
+def smc_plans(problem: Problem, n: int, rng: random.Random) -> Estimate:
     """One sweep serves every length: after t moves, each particle is also a finished plan."""
-    found, log_weights, families, score = [], [], [], cache(problem.score)
-    for length, (particles, weights, ancestors) in enumerate(_generations(problem, n, rng)):
-        if length in problem.lengths:
-            for particle, weight, ancestor in zip(
-                particles, weights.tolist(), ancestors, strict=True
-            ):
-                # Taking the credit back here is what keeps the posterior exact.
-                weight += score(particle[0]) - particle[1]
-                if weight > -math.inf:
-                    found.append((moves_of(particle), particle[0]))
-                    log_weights.append(weight - math.log(len(problem.lengths)))
-                    families.append(ancestor)
-    return Estimate(*tally(found, log_weights), effective_size(log_weights, families))
-
-
-def smc_plans(problem: Problem, n: int, replicates: int, rng: random.Random) -> Posterior:
-    estimates = [_estimate(problem, n, rng) for _ in range(replicates)]
-    if not any(estimate.shares for estimate in estimates):
-        raise NotFound(
-            f"None of {n:,} particles reached {problem.target!r}. It may be out of reach; if not, "
-            "raise samples, or give the world a better credit(state, target)."
-        )
-    return Posterior("smc", estimates, {"particles": n})
+    score, prior = cache(problem.score), -math.log(len(problem.lengths))
+    lengths = counted(problem.lengths[-1] + 1, "moves")
+    # Taking the credit back here is what keeps the posterior exact.
+    finished = [
+        (_moves(past), weight - credit + score(state) + prior, ancestor)
+        for length, stage in zip(lengths, _stages(problem, n, rng), strict=False)
+        if length in problem.lengths
+        for (state, credit, past), weight, ancestor in zip(*stage, strict=True)
+        if score(state) > -math.inf
+    ]
+    return weigh(finished, {"particles": n})

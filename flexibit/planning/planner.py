@@ -5,19 +5,21 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Callable, Iterable
-from dataclasses import replace
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from itertools import islice
-from operator import itemgetter
 from typing import Any
 
-from ..data.schema import whole
 from ..predictor import Predictor
-from . import dynamic, symbols_last
+from . import symbols_last
+from .dynamic import Lattice
+from .language.choices import Handler, frozen, running, tally, uniform_draw
 from .language.inference import MAX_TRIES, SAMPLES, infer
-from .language.mcmc import mcmc
-from .language.posterior import REPLICATES, Estimate, NotFound, Posterior, TooLarge, frozen, tally
+from .language.posterior import REPLICATES, Estimate, NotFound, Posterior, TooLarge, whole
+from .language.replay import check_repeatable
+from .language.smc import replicated
 from .learned import importance
+from .listworld import ListWorld
 from .particles import smc_plans
 from .problem import Moves, PlanWorld, Problem, method_of
 
@@ -74,49 +76,64 @@ def plan(
             "method='importance' and proposal=, such as load('listworld'), go together"
         )
     samples = whole("samples", METHODS[method] if samples is None else samples)
-    burn, max_tries = whole("burn", burn, 0), whole("max_tries", max_tries)
     problem = Problem.of(world, target, lengths, weight if soft else math.inf)
     rng, replicates = random.Random(int(seed)), REPLICATES if check else 1
+    check_repeatable(replace(problem, weight=1).model)  # softened, so that every end shows
     if method in ("auto", "exact"):
         try:
-            solve = symbols_last.solve if symbols_last.applies(problem) else dynamic.solve
-            return ExactPlans(problem, solve(problem), samples)
+            return ExactPlans(problem, samples)
         except TooLarge:
             if method == "exact":
                 raise
-    if method in ("auto", "smc"):
-        found = smc_plans(problem, samples, replicates, rng)
+            method = "smc"
+    if method == "smc":
+        found = replicated(lambda: smc_plans(problem, samples, rng), replicates)
     elif proposal is not None:
         found = importance(problem, proposal, samples, replicates, seed)
-    elif method == "mcmc":
-        # Every hit has the same soft score, so the hits alone follow the hard posterior.
-        keep = None if soft else lambda pair: problem.hits(pair[1])
-        model = replace(problem, weight=weight).model
-        found = mcmc(model, samples, burn, max_tries, replicates, rng, keep)
     else:
-        found = infer(problem.model, method, samples=samples, max_tries=max_tries, seed=seed)
-    hits = (moves for e in found.estimates for moves, end in e.shares if problem.hits(end))
-    solution = max(dict.fromkeys(hits), key=lambda moves: problem.follow(moves)[1], default=None)
-    estimates = [estimate.marginal(itemgetter(0)) for estimate in found.estimates]
-    return Plans(problem, solution, found.method, estimates, found.diagnostics, found.chain, check)
+        model = replace(problem, weight=weight).model if method == "mcmc" else problem.model
+        options = {"samples": samples, "burn": burn, "max_tries": max_tries, "seed": seed}
+        ran = infer(model, method, check=check, **options)
+        found = [_plans_alone(each, problem) for each in ran.estimates]
+    return Plans(method, found, check, problem=problem)
 
 
+def _plans_alone(found: Estimate, problem: Problem) -> Estimate:
+    """Drop the ends, and any misses that only MCMC's soft score let in. All hits score alike."""
+    kept = {moves: p for (moves, end), p in found.shares.items() if problem.score(end) > -math.inf}
+    size = min(found.size, sum(kept.values()) * len(found.chain) if found.chain else math.inf)
+    return found._replace(shares=tally(kept.items()), size=size)
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
 class Plans(Posterior):
     """What :func:`plan` gives back: a :class:`Posterior` whose values are tuples of moves.
 
     For MCMC, its ``chain`` holds the plan and its end state after each step, misses included.
 
-    Args:
+    Attributes:
+        method: the one that was used.
+        estimates: what each replicate found.
+        check: whether to refuse numbers that have not converged.
         problem: the one that was posed.
-        solution: the most probable plan, of those found that hit the target.
-        *posterior: the fields of :class:`Posterior`.
     """
 
-    def __init__(self, problem: Problem, solution: Moves | None, *posterior: Any) -> None:
-        super().__init__(*posterior)
-        self.problem, self.solution = problem, solution
+    problem: Problem
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        # Random plans may never have met the states that good ones pass through.
+        likeliest = tuple(islice(self._shares, 20))
+        check_repeatable(lambda: self.problem.follow(uniform_draw(likeliest)))
         # Plans are many and each is rare, so a disagreement shows more plainly in their lengths.
         self.doubt = self.marginal(len).doubt
+
+    @cached_property
+    def solution(self) -> Moves | None:
+        """The most probable plan, of those found that hit the target."""
+        ends = {moves: self.problem.follow(moves) for moves in self._shares}
+        hits = {moves: prior for moves, (end, prior) in ends.items() if self.problem.hits(end)}
+        return max(hits, key=hits.__getitem__, default=None)
 
     @property
     def lengths(self) -> dict[int, float]:
@@ -150,33 +167,48 @@ class Plans(Posterior):
 class ExactPlans(Plans):
     """It lists only the most probable plans, but knows the probability of all, and can draw any."""
 
-    def __init__(self, problem: Problem, solved: dynamic.Solution, listed: int) -> None:
-        self.problem, self.solved = problem, solved
-        top = {moves: self.probability(moves) for moves in islice(solved.ranked(False), listed)}
-        estimates, solution = [Estimate(top, solved.log_evidence)], next(solved.ranked(True), None)
-        super().__init__(problem, solution, "exact", estimates, {"states": solved.states})
+    def __init__(self, problem: Problem, listed: int) -> None:
+        world, target = problem.world, problem.target
+        self.spell: Callable[[Moves], Moves] = tuple
+        if type(world) is ListWorld and not world.start and problem.weight == math.inf:
+            self.spell = partial(symbols_last.spell, target=target)
+            lattice, log_evidence = symbols_last.solve(world.symbols, len(target), problem.lengths)
+        else:
+            log_evidence = (lattice := Lattice(problem)).total[lattice.end]
+        if log_evidence == -math.inf:
+            raise NotFound(
+                f"No plan of {problem.lengths[0]} to {problem.lengths[-1]} moves reaches the "
+                "target. Allow other lengths=, or ask for soft=True."
+            )
+        self.lattice, hits = lattice, lattice.best_first(lattice.hits)
+        self.solution = next((self.spell(moves) for moves, _ in hits), None)
+        top = {self.spell(moves): p for moves, p in islice(lattice.best_first(lattice.end), listed)}
+        found = Estimate(top, log_evidence, facts={"states": lattice.end})
+        super().__init__("exact", [found], problem=problem)
+        self._shares = top  # they add up to less than 1, unless all are listed
 
     def probability(self, value: Any) -> float:
-        state, log_prior = self.problem.follow(frozen(list(value)))  # type: ignore[arg-type]
-        return math.exp(log_prior + self.problem.score(state) - self.solved.log_evidence)
+        state, log_prior = self.problem.follow(map(frozen, value))
+        return math.exp(log_prior + self.problem.score(state) - self._log_mean)
+
+    def program(self) -> Moves:
+        return self.spell(self.lattice.draw())
 
     def marginal(self, of: Callable[[Any], Any]) -> Posterior:
-        if of is len:
-            lengths = Estimate(self.solved.lengths, self.solved.log_evidence)
-            return Posterior("exact", [lengths], self.diagnostics)
-        return super().marginal(of)
-
-    def sample(self, n: int = 1, seed: int = 0) -> list[Any]:
-        rng = random.Random(int(seed))
-        return [self.solved.draw(rng) for _ in range(whole("n", n))]
+        if of is not len:
+            return self._whole.marginal(of)
+        ends = self.lattice.way_in(self.lattice.end)
+        lengths = tally(zip((n for _, _, (n,) in ends.items), ends.probabilities, strict=True))
+        return Posterior("exact", [Estimate(lengths, self._log_mean)])
 
     @cached_property
-    def _drawn(self) -> Posterior:
-        shares, _ = tally(self.sample(DRAWS), [0] * DRAWS)
-        return Posterior("exact draws", [Estimate(shares, None, DRAWS)])
-
     def _whole(self) -> Posterior:
-        return self if sum(self._shares.values()) > 1 - 1e-9 else self._drawn
+        """One whose values are all listed: these plans if they are, and else many draws."""
+        if sum(self._shares.values()) > 1 - 1e-9:
+            return Posterior("exact", self.estimates)
+        with running(Handler(random.Random(0).random)):
+            shares = tally((self.program(), 1) for _ in range(DRAWS))
+        return Posterior("exact draws", [Estimate(shares, None, DRAWS)])
 
 
 def _in_words(plan: Moves) -> str:

@@ -15,6 +15,8 @@ Moves = tuple[Any, ...]
 class PlanWorld(Protocol):
     """What :func:`plan` needs of a world. States and moves must be hashable.
 
+    A move must always lead to the same state, so a world with randomness of its own is refused.
+
     It may also have any of ``lengths(target)``, the plan lengths to consider;
     ``credit(state, target)``, SMC's partial credit, which is otherwise minus the distance
     in typical moves;
@@ -76,7 +78,11 @@ class Problem:
         if isinstance(moves, Weighted):
             return moves
         weights = moves.values() if isinstance(moves, Mapping) else [1] * len(moves)
-        return Weighted(moves, weights) if moves else None
+        return Weighted(moves, weights) if len(moves) else None
+
+    def prior(self, state: Any) -> dict[Any, float]:
+        """The same as ``{move: probability}``."""
+        return options.by_item if (options := self.options(state)) else {}
 
     def score(self, state: Any) -> float:
         distance = self.world.distance(state, self.target)
@@ -88,9 +94,8 @@ class Problem:
         """The problem as a probabilistic program. It returns the plan, and where that ends."""
         state, moves = self.world.start, []
         for _ in range(uniform_draw(self.lengths)):
-            if (options := self.options(state)) is None:
-                condition(False)
-            moves.append(move := draw(options))  # type: ignore[arg-type]
+            condition(options := self.options(state))
+            moves.append(move := draw(options))
             state = self.world.apply(state, move)
         factor(self.score(state))
         return tuple(moves), state
@@ -100,8 +105,7 @@ class Problem:
         state, moves = self.world.start, tuple(plan)
         log_prior = -math.log(len(self.lengths)) if len(moves) in self.lengths else -math.inf
         for move in moves:
-            options = self.options(state)
-            if options is None or not (p := options.by_item.get(move)):
+            if not (p := self.prior(state).get(move)):
                 return state, -math.inf
             state, log_prior = self.world.apply(state, move), log_prior + math.log(p)
         return state, log_prior

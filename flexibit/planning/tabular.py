@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..data.schema import as_label
 from ..queries.query import Query
 from ..worlds.tables import World, tables_of
-from .language.choices import Weighted
+from .language.choices import Weighted, frozen
 
 
 class TableWorld:
@@ -62,7 +61,7 @@ class TableWorld:
             steps = nearer
         if steps[self.start] == far:
             raise ValueError(f"No plan can reach {given!r} from this start")
-        target = tuple((name, as_label(value)) for name, value in given.items())
+        target = tuple((name, frozen(value)) for name, value in given.items())
         self._distances[target] = steps.tolist()
         return target
 

@@ -146,7 +146,7 @@ def three_dice():
 
 
 @pytest.mark.parametrize("afresh", [0, mcmc.AFRESH])
-def test_mcmc_keeps_a_choice_by_its_value(afresh, monkeypatch):
+def test_mcmc_is_right_when_a_choices_options_change(afresh, monkeypatch):
     monkeypatch.setattr(mcmc, "AFRESH", afresh)
     assert infer(two_goals, "mcmc", samples=5000).probability("B") == pytest.approx(
         8 / 11, abs=0.02

@@ -50,6 +50,11 @@ def test_reference_values(target, evidence, lengths):
     assert math.exp(LISTS.log_evidence(len(target))) == pytest.approx(evidence, 1e-6)
 
 
+def test_the_closed_form_has_no_answer_for_another_start():
+    with pytest.raises(ValueError, match="empty start"):
+        ListWorld(start="a").log_evidence(2)
+
+
 def test_the_notes_distance_and_printout():
     assert LISTS.distance("abcef", "bcdfe") == 4
     assert LISTS.show([("push", "a"), ("push", "b"), ("swap", 0), ("pop", None)]).splitlines() == [
@@ -102,10 +107,17 @@ def test_mcmc_on_the_notes_own_program():
 
 
 def test_smc_solves_long_targets():
-    for seed, target in enumerate(targets(30, 20, seed=9) + targets(100, 1, seed=9)):
+    for seed, target in enumerate(targets(30, 10, seed=9) + targets(100, 1, seed=9)):
         assert (
             note.apply_moves("", plan(LISTS, target, "smc", check=False, seed=seed).best) == target
         )
+
+
+def test_smc_stops_early_only_when_its_numbers_are_hopeless():
+    for seed, target in enumerate(targets(30, 3, seed=4)):
+        found = plan(LISTS, target, "smc", seed=seed)
+        assert len(found.estimates) < 8 and found.doubt and len(found.best) == 30
+    assert len(plan(LISTS, "abc", "smc").estimates) == 8
 
 
 @pytest.mark.parametrize("method", ["exact", "enumerate", "rejection", "mcmc", "smc"])

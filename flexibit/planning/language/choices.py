@@ -4,16 +4,22 @@ from __future__ import annotations
 
 import math
 from bisect import bisect
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cached_property
+from functools import cached_property, lru_cache, wraps
 from itertools import accumulate
-from typing import Any, Generic, Protocol, TypeVar
+from math import floor
+from operator import itemgetter
+from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 Program = Callable[[], Any]
 """A model: a function of no arguments, whose only randomness is the choices that it asks for."""
+STOPPED = object()
+"""The value of a run that was ended early."""
+MAX_OPTIONS = 2**40  # a choice is made with 53 random bits, which must be plenty
 
 
 class Weighted(Generic[T]):
@@ -36,21 +42,47 @@ class Weighted(Generic[T]):
         running = list(accumulate(given))
         self.edges = [edge / running[-1] for edge in running]
 
+    @staticmethod
+    def of(given: Weighted[Any] | Mapping[Any, float]) -> Weighted[Any]:
+        if not isinstance(given, (Weighted, Mapping)):
+            raise TypeError(f"Expected a distribution, such as {{value: weight}}, not {given!r}")
+        return given if isinstance(given, Weighted) else Weighted(given, given.values())
+
     @cached_property
     def by_item(self) -> dict[T, float]:
         """The probability of each distinct item that has any."""
-        totals: dict[T, float] = {}
-        for item, p in zip(self.items, self.probabilities, strict=True):
-            if p:
-                totals[item] = totals.get(item, 0) + p
-        return totals
+        return tally(zip(self.items, self.probabilities, strict=True))
 
 
-class Distribution(Protocol):
-    """Anything that can be drawn from, such as a :class:`Posterior`."""
+Options = int | Weighted[Any]
+"""What a choice is between: so many equally likely options, or weighted ones."""
 
-    @property
-    def weighted(self) -> Weighted[Any]: ...
+
+def pick(number: float, options: Options) -> int:
+    """The index of the option that a uniform random number chooses."""
+    return floor(number * options) if isinstance(options, int) else bisect(options.edges, number)
+
+
+def tally(weighted: Iterable[tuple[T, float]]) -> dict[T, float]:
+    """From values and their weights: each distinct value's share, largest first."""
+    totals: dict[T, float] = defaultdict(float)
+    for value, weight in weighted:
+        totals[value] += weight
+    total, ranked = sum(totals.values()), sorted(totals.items(), key=itemgetter(1), reverse=True)
+    return {value: weight / total for value, weight in ranked if weight}
+
+
+def frozen(value: Any) -> Hashable:
+    """What a model returned, in a form that it cannot change later."""
+    try:
+        hash(value := tuple(value) if isinstance(value, list) else value)
+    except TypeError:
+        if isinstance(value, tuple):
+            return tuple(map(frozen, value))
+        if hasattr(value, "tolist"):  # an array
+            return frozen(value.tolist())
+        raise TypeError(f"Expected numbers, strings, lists or tuples, not {value!r}") from None
+    return value
 
 
 class Stop(BaseException):
@@ -62,13 +94,21 @@ class Handler:
 
     def __init__(self, random: Callable[[], float]) -> None:
         self.random, self.score = random, 0.0
-        self.is_plain = type(self) is Handler  # then a uniform choice can skip a call
+        self.is_plain = type(self).choose is Handler.choose  # then a uniform choice skips a call
+        # What mem has settled in the run around this one holds in here too.
+        self.inherited: dict[Any, Any] = _current().memory if in_a_model() else {}
+        self.memory: dict[Any, Any] = self.inherited
 
-    def choose(self, items: Sequence[Any], weighted: Weighted[Any] | None) -> int:
-        """The index of one of the items, which are equally likely unless ``weighted``."""
-        if weighted is None:
-            return int(self.random() * len(items))
-        return bisect(weighted.edges, self.random())
+    def run(self, model: Program) -> Any:
+        """The value of one run, or ``STOPPED``. Its weight is left in ``score``."""
+        self.score, self.memory = 0.0, self.inherited.copy()
+        try:
+            return frozen(model())
+        except Stop:
+            return STOPPED
+
+    def choose(self, options: Options) -> int:
+        return pick(self.random(), options)
 
     def factor(self, score: float) -> None:
         self.score += score
@@ -77,20 +117,20 @@ class Handler:
         """Only SMC has a use for partial credit."""
 
 
-def chance(index: int, items: Sequence[Any], weighted: Weighted[Any] | None) -> float:
-    return 1 / len(items) if weighted is None else weighted.probabilities[index]
+class _Outside:
+    def __getattr__(self, *_: Any) -> Any:
+        raise RuntimeError("A random choice or a factor works only inside a model, under infer()")
+
+    __setattr__ = __getattr__
 
 
-class _Outside(Handler):
-    def choose(self, *_: Any, **__: Any) -> Any:
-        raise RuntimeError("Choices and factors work only inside a model: pass it to infer()")
-
-    factor = credit = choose
+_handler: ContextVar[Any] = ContextVar("handler", default=_Outside())  # noqa: B039
+_current: Callable[[], Handler] = _handler.get
+_SEQUENCES = {tuple, str, list}
 
 
-_handler: ContextVar[Handler] = ContextVar("handler", default=_Outside(float))  # noqa: B039
-_current = _handler.get
-_UNCHANGING = {tuple, str, range}
+def in_a_model() -> bool:
+    return isinstance(_current(), Handler)
 
 
 @contextmanager
@@ -111,10 +151,10 @@ def random_integer(n: int) -> int:
     Returns:
         One of 0 to n - 1, uniformly.
     """
-    if n < 1 or n % 1:
-        raise ValueError(f"random_integer needs a whole number, 1 or more, not {n!r}")
+    if not 1 <= n <= MAX_OPTIONS or n % 1:
+        raise ValueError(f"random_integer needs a whole number from 1 to 2**40, not {n!r}")
     handler = _current()
-    return int(handler.random() * n) if handler.is_plain else handler.choose(range(int(n)), None)
+    return floor(handler.random() * n) if handler.is_plain else handler.choose(int(n))
 
 
 def uniform_draw(items: Sequence[T]) -> T:
@@ -126,13 +166,20 @@ def uniform_draw(items: Sequence[T]) -> T:
     Returns:
         One of them.
     """
-    if type(items) not in _UNCHANGING:
-        items = tuple(items)
-    if not items:
-        raise ValueError("uniform_draw was given nothing to draw from")
+    if type(items) not in _SEQUENCES or not items:
+        if not isinstance(items, range):
+            items = tuple(items)  # a table's column is then indexed by position
+        if not 0 < len(items) <= MAX_OPTIONS:
+            raise ValueError(f"uniform_draw needs 1 to 2**40 items, and was given {len(items):,}")
     if (handler := _current()).is_plain:
-        return items[int(handler.random() * len(items))]
-    return items[handler.choose(items, None)]
+        return items[floor(handler.random() * len(items))]
+    return items[handler.choose(len(items))]
+
+
+@lru_cache
+def _indices(n: int, weights: tuple[float, ...]) -> Weighted[int]:
+    """A model asks for the same few weights in run after run, so each is set up only once."""
+    return Weighted(range(n), weights)
 
 
 def flip(p: float = 0.5) -> bool:
@@ -146,7 +193,7 @@ def flip(p: float = 0.5) -> bool:
     """
     if not 0 <= p <= 1:
         raise ValueError(f"flip needs a probability between 0 and 1, not {p!r}")
-    return _current().choose((False, True), Weighted((False, True), (1 - p, p))) == 1
+    return _current().choose(_indices(2, (1 - float(p), float(p)))) == 1
 
 
 def categorical(items: Sequence[T], weights: Sequence[float]) -> T:
@@ -159,21 +206,52 @@ def categorical(items: Sequence[T], weights: Sequence[float]) -> T:
     Returns:
         One of the items, in proportion to its weight.
     """
-    weighted = Weighted(items, weights)
-    return weighted.items[_current().choose(weighted.items, weighted)]
+    items = tuple(items)
+    return items[_current().choose(_indices(len(items), tuple(map(float, weights))))]
 
 
-def draw(weighted: Weighted[T] | Distribution) -> T:
+def draw(weighted: Any) -> Any:
     """Choose from a distribution that has been set up already.
 
     Args:
-        weighted: a :class:`Weighted`, or a :class:`Posterior`.
+        weighted: a :class:`Weighted`, a :class:`Posterior`, or ``{value: weight}``.
 
     Returns:
         One of its values.
     """
-    weighted = weighted if isinstance(weighted, Weighted) else weighted.weighted
-    return weighted.items[_current().choose(weighted.items, weighted)]
+    if hasattr(weighted, "program"):
+        return weighted.program()
+    weighted = Weighted.of(weighted)
+    return weighted.items[_current().choose(weighted)]
+
+
+def mem(function: Callable[..., T]) -> Callable[..., T]:
+    """Make a random function keep its answers: one for each argument, until the run ends.
+
+    ``functools.cache`` would keep them for all later runs too. That suits a function whose choices
+    are all inside a call to :func:`infer`, and no other.
+
+    Args:
+        function: one that makes random choices.
+
+    Returns:
+        The same function, with a memory.
+
+    Example:
+        >>> from flexibit.planning import flip, infer, mem
+        >>> rains = mem(lambda day: flip(0.25))
+        >>> round(infer(lambda: rains("Monday") and rains("Monday")).probability(True), 3)
+        0.25
+    """
+
+    @wraps(function)
+    def remembering(*args: Any, **options: Any) -> T:
+        memory, key = _current().memory, frozen((remembering, args, sorted(options.items())))
+        if key not in memory:
+            memory[key] = function(*args, **options)
+        return memory[key]
+
+    return remembering
 
 
 def condition(holds: object) -> None:
@@ -183,7 +261,7 @@ def condition(holds: object) -> None:
         holds: whether to keep this one.
     """
     if not holds:
-        _current().factor(-math.inf)
+        _current().score = -math.inf
         raise Stop
 
 
@@ -208,16 +286,12 @@ def observe(distribution: Any, value: Any) -> None:
             SciPy's frozen distributions.
         value: what was seen.
     """
-    if isinstance(distribution, Mapping):
-        distribution = Weighted(distribution, distribution.values())
-    if isinstance(distribution, Weighted):
-        p = distribution.by_item.get(value, 0)
-    elif hasattr(distribution, "probability"):
-        p = distribution.probability(value)
-    elif log_p := getattr(distribution, "logpmf", getattr(distribution, "logpdf", None)):
+    if log_p := getattr(distribution, "logpmf", getattr(distribution, "logpdf", None)):
         return factor(float(log_p(value)))
+    if hasattr(distribution, "probability"):
+        p = distribution.probability(value)
     else:
-        raise TypeError(f"observe needs a distribution first, not {distribution!r}")
+        p = Weighted.of(distribution).by_item.get(frozen(value), 0)
     return factor(math.log(p) if p else -math.inf)
 
 

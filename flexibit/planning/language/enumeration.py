@@ -3,60 +3,56 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections import deque
+from itertools import takewhile
 from typing import Any
 
-from .choices import Handler, Program, Stop, Weighted, chance, running
-from .posterior import Estimate, NotFound, Posterior, TooLarge, frozen, tally
+from .choices import Handler, Program, running
+from .posterior import Estimate, TooLarge, weigh
+from .progress import counted
+from .replay import UNREPEATABLE
 
 MAX_CHOICES = 3_000_000
+TOO_LARGE = (
+    "This model is too large to enumerate: {}. Use method='rejection', method='mcmc' or "
+    "method='smc', which try only some of its runs."
+)
 
 
 class _Branch(Handler):
-    """Follows ``path``. Past its end it takes first options, and notes the others for later."""
+    """Follows ``path``. Past its end it takes first options, and queues the others for later."""
 
     def __init__(self) -> None:
         super().__init__(float)
-        self.path: list[int] = []
-        self.untried: list[list[int]] = []  # for each choice on the path
-        self.at = self.made = 0
+        self.path: tuple[int, ...] = ()
+        self.queue = deque[tuple[int, ...]]([self.path])
+        self.at = self.needed = 0
 
-    def choose(self, items: Sequence[Any], weighted: Weighted[Any] | None) -> int:
-        self.made += len(items) if self.at == len(self.path) else 1
-        if self.made > MAX_CHOICES:
-            raise TooLarge(
-                f"This model is too large to enumerate: the limit is {MAX_CHOICES:,} choices "
-                "over all its runs. Use a sampling method, such as method='smc'."
-            )
+    def choose(self, options: Any) -> int:
+        chances = getattr(options, "probabilities", None)
         if self.at == len(self.path):
-            options = reversed(range(len(items)))
-            self.untried.append([i for i in options if chance(i, items, weighted)])
-            self.path.append(self.untried[-1].pop())
-        index = self.path[self.at]
-        self.at += 1
-        self.score += math.log(chance(index, items, weighted))
+            possible: Any = [i for i, p in enumerate(chances) if p] if chances else range(options)
+            # A run is charged for as soon as it is queued, so a huge model is refused early.
+            self.needed += 1 + (len(possible) - 1) * (self.at + 1)
+            if self.needed > MAX_CHOICES:
+                raise TooLarge(TOO_LARGE.format(f"its runs make over {MAX_CHOICES:,} choices"))
+            self.queue += [(*self.path, other) for other in possible[1:]]
+            self.path += (possible[0],)
+        index, self.at = self.path[self.at], self.at + 1
+        self.score += math.log(chances[index] if chances else 1 / options)
         return index
 
-    def turn(self) -> bool:
-        """Move to the next path, as an odometer does. False when there is none."""
-        while self.path and not self.untried[-1]:
-            del self.path[-1], self.untried[-1]
-        if self.path:
-            self.path[-1] = self.untried[-1].pop()
-        return bool(self.path)
 
-
-def enumerate_runs(model: Program) -> Posterior:
+def enumerate_runs(model: Program) -> Estimate:
     """Run the model once for every combination of its choices."""
-    branch, values, scores, runs = _Branch(), [], [], 0
+    branch, runs = _Branch(), []
     with running(branch):
-        while runs == 0 or branch.turn():
-            branch.at, branch.score, runs = 0, 0.0, runs + 1
+        for _ in takewhile(lambda _: branch.queue, counted(MAX_CHOICES, "runs")):
+            branch.path, branch.at = branch.queue.popleft(), 0
             try:
-                values.append(frozen(model()))
-            except Stop:
-                continue
-            scores.append(branch.score)
-    if not values:
-        raise NotFound(f"The conditions are impossible: none of the {runs:,} runs meets them")
-    return Posterior("enumerate", [Estimate(*tally(values, scores))], {"runs": runs})
+                runs.append((branch.run(model), branch.score, None))
+            except RecursionError:
+                raise TooLarge(TOO_LARGE.format("one of its runs may never end")) from None
+            if branch.at < len(branch.path):
+                raise ValueError(UNREPEATABLE)
+    return weigh(runs, {"runs": len(runs)})._replace(size=math.inf)

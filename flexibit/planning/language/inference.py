@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
+import math
 import random
-from collections.abc import Sequence
-from typing import Any
 
-import numpy as np
-
-from ...data.schema import whole
-from .choices import Handler, Program, Stop, Weighted, running
+from .choices import Program
 from .enumeration import enumerate_runs
 from .mcmc import mcmc
-from .posterior import REPLICATES, NotFound, Posterior, frozen
+from .posterior import REPLICATES, Posterior, borrowed, whole
+from .progress import counted
 from .rejection import rejection
-from .smc import smc
+from .replay import check_repeatable
+from .smc import replicated, smc
 
 MAX_TRIES = 1_000_000
 SAMPLES = {"enumerate": 1, "rejection": 30, "mcmc": 50_000, "smc": 1000}
@@ -32,15 +30,20 @@ def infer(
 ) -> Posterior:
     """The distribution of what a model returns, given its conditions and factors.
 
+    A call that takes more than a few seconds shows its progress.
+
     Args:
         model: a function of no arguments, whose only randomness is the choices that it asks for.
-        method: ``"enumerate"``, ``"rejection"``, ``"mcmc"`` or ``"smc"``.
+            It is refused if the same choices give two different runs.
+        method: ``"enumerate"``, ``"rejection"``, ``"mcmc"`` or ``"smc"``. SMC replays a run from
+            its start at each factor, so ten times the factors can cost a hundred times as much.
         samples: the runs that rejection accepts (30 by default), the steps that each MCMC chain
             keeps (50,000), or the particles in each of SMC's sweeps (1,000).
         burn: the steps that MCMC takes first, and throws away.
         max_tries: the most runs for rejection, and for finding MCMC's first trace.
         check: run MCMC and SMC at least eight times over, and refuse numbers that have not
-            converged. Without it there is one run, whose numbers may be wrong.
+            converged. SMC stops sooner if it is plain that they will not. Without the check there
+            is one run, whose numbers may be wrong.
         seed: of the sampler.
 
     Returns:
@@ -59,71 +62,21 @@ def infer(
         raise ValueError(f"Unknown method {method!r}; choose from {', '.join(SAMPLES)}")
     samples = whole("samples", SAMPLES[method] if samples is None else samples)
     burn, max_tries = whole("burn", burn, 0), whole("max_tries", max_tries)
-    _check_repeatable(model)
-    rng, replicates = random.Random(int(seed)), REPLICATES if check else 1
-    if method == "enumerate":
-        found = enumerate_runs(model)
-    elif method == "rejection":
-        found = rejection(model, samples, max_tries, rng)
-    elif method == "mcmc":
-        found = mcmc(model, samples, burn, max_tries, replicates, rng)
-    else:
-        estimates = [smc(model, samples, rng) for _ in range(replicates)]
-        if not any(estimate.shares for estimate in estimates):
-            raise NotFound(
-                f"All {samples:,} particles died. The conditions may be impossible; "
-                "if not, raise samples, or call partial_credit() along the way."
-            )
-        found = Posterior("smc", estimates, {"particles": samples})
-        while check and found.doubt and len(estimates) < 3 * REPLICATES:
-            estimates += [smc(model, samples, rng) for _ in range(REPLICATES)]
-            found = Posterior("smc", estimates, {"particles": samples})
-    found.check = check
-    return found
-
-
-class _Witness(Handler):
-    """Notes all that a run asks for and gives."""
-
-    def __init__(self, model: Program, seed: int) -> None:
-        super().__init__(random.Random(seed).random)
-        self.seen: list[Any] = []
-        with running(self):
-            try:
-                value = frozen(model())
-                self.seen.append(repr(value) if _is_plain(value) else None)
-            except Stop:
-                self.seen.append("stopped")
-        self.seen.append(self.score)
-
-    def choose(self, items: Sequence[Any], weighted: Weighted[Any] | None) -> int:
-        self.seen.append((len(items), weighted and weighted.edges))
-        if len(self.seen) > 10_000:
-            raise Stop
-        return super().choose(items, weighted)
-
-
-def _is_plain(value: Any) -> bool:
-    if isinstance(value, tuple):
-        return all(map(_is_plain, value))
-    return isinstance(value, str | int | float | np.generic | None)
-
-
-def _check_repeatable(model: Program) -> None:
-    """Every method assumes that the same choices give the same run."""
-
-    def global_generators() -> Any:
-        return random.getstate(), np.random.get_state(legacy=False)["state"]["pos"]  # noqa: NPY002
-
-    work, _ = 0, _Witness(model, 0)
-    before = global_generators()
-    for seed in range(64):
-        seen = _Witness(model, seed).seen
-        if seen != _Witness(model, seed).seen or (seed % 8 == 7 and global_generators() != before):
-            raise ValueError(
-                "The model has randomness of its own, or remembers earlier runs: the same choices "
-                "gave two different runs. Make every random choice with flip, uniform_draw, "
-                "random_integer, categorical or draw."
-            )
-        if (work := work + len(seen)) > 2000:
-            break
+    rng, token = random.Random(int(seed)), borrowed.set(read := {math.inf})
+    try:
+        check_repeatable(model)
+        if method == "enumerate":
+            found = [enumerate_runs(model)]
+        elif method == "rejection":
+            found = [rejection(model, samples, max_tries, rng)]
+        elif method == "mcmc":
+            chains = counted(REPLICATES if check else 1, "chains")
+            found = [mcmc(model, samples, burn, max_tries, rng) for _ in chains]
+        else:
+            found = replicated(lambda: smc(model, samples, rng), 3 * REPLICATES if check else 1)
+    finally:
+        borrowed.reset(token)
+    if (worth := min(read)) < math.inf:  # no answer is better than the estimates that it rests on
+        method += ", from an estimate"
+        found = [each._replace(size=min(each.size, worth / len(found))) for each in found]
+    return Posterior(method, found, check)

@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import math
 import random
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import cached_property
 from html import escape
+from numbers import Integral
+from operator import mul
+from statistics import mean
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from ...data.schema import as_label, whole
-from .choices import Weighted
+from .choices import Handler, Weighted, draw, frozen, in_a_model, running, tally
+from .progress import counted
 
 REPLICATES = 8
-LEAST_SAMPLES = 20  # independent ones; correlated samplers must show several times as many
+LEAST_WORTH = 20  # independent samples; correlated samplers must show four times as many
 MOST_SPREAD = 0.15  # the standard error of the evidence, as a share of it
+
+borrowed: ContextVar[set[float]] = ContextVar("borrowed")
+"""While ``infer`` runs: for each number that the model has read, the draws that it rests on."""
 
 
 class NotFound(RuntimeError):
@@ -33,40 +37,17 @@ class TooLarge(ValueError):
     """A problem is past the limit of an exact method."""
 
 
-def frozen(value: Any) -> Hashable:
-    """What a model returned, in a form that it cannot change later."""
-    try:
-        hash(value := tuple(value) if isinstance(value, list) else value)
-    except TypeError:
-        try:
-            hash(value := as_label(value))
-        except TypeError:
-            raise TypeError(
-                f"A model must return numbers, strings, lists or tuples, not {value!r}"
-            ) from None
-    return value
+def whole(name: str, value: Any, least: int = 1) -> int:
+    """An argument that must be a whole number, as a plain int."""
+    if not isinstance(value, Integral) or value < least:
+        raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}")
+    return int(value)
 
 
-def tally(values: Iterable[Any], log_weights: Iterable[float]) -> tuple[dict[Any, float], float]:
-    """Each distinct value's share of the weight, largest first, and the log of the total."""
-    weights = np.fromiter(log_weights, float)
-    if (top := weights.max(initial=-math.inf)) == -math.inf:
-        return {}, top
-    totals: dict[Hashable, float] = defaultdict(float)
-    for value, weight in zip(values, np.exp(weights - top).tolist(), strict=True):
-        totals[value] += weight
-    total = sum(totals.values())
-    ranked = sorted(totals.items(), key=lambda item: -item[1])
-    return {value: weight / total for value, weight in ranked if weight}, top + math.log(total)
-
-
-def effective_size(log_weights: Any, families: Any = None) -> float:
-    """How many independent samples these weighted ones are worth. A family counts as one."""
-    if (top := np.max(log_weights, initial=-math.inf)) == -math.inf:
-        return 0
-    weights = np.exp(np.asarray(log_weights) - top)
-    weights = weights if families is None else np.bincount(families, weights)
-    return float(weights.sum() ** 2 / (weights**2).sum())
+def log_sum(logs: Collection[float]) -> float:
+    """The log of the sum of what these are the logs of, with no overflow."""
+    top = max(logs or [-math.inf])
+    return top + math.log(sum([math.exp(each - top) for each in logs])) if top > -math.inf else top
 
 
 class Estimate(NamedTuple):
@@ -75,10 +56,16 @@ class Estimate(NamedTuple):
     shares: dict[Any, float]
     log_evidence: float | None
     size: float = math.inf
+    facts: dict[str, float] = {}
+    chain: Sequence[Any] = ()
 
-    def marginal(self, of: Callable[[Any], Any]) -> Estimate:
-        values = (frozen(of(value)) for value in self.shares)
-        return self._replace(shares=tally(values, map(math.log, self.shares.values()))[0])
+
+def weigh(samples: Sequence[tuple[Any, float, Any]], facts: dict[str, float]) -> Estimate:
+    """From each sample's value, log weight and family. A family is worth one sample at most."""
+    total = log_sum([log for _, log, _ in samples])
+    kept = [(value, math.exp(log - total), of) for value, log, of in samples if log > -math.inf]
+    squares = sum(p * p for p in tally((family, p) for _, p, family in kept).values())
+    return Estimate(tally(each[:2] for each in kept), total, squares and 1 / squares, facts)
 
 
 @dataclass(repr=False, eq=False)
@@ -88,52 +75,57 @@ class Posterior:
     A sampler runs several times over, independently. If those replicates disagree, or are worth
     too few samples, ``best`` can still be read, but any number raises :class:`NotConverged`.
 
+    A model may read another posterior. If that one is an estimate then so is the answer, even by
+    enumeration. Its method says so, and it is worth no more samples than what the model read.
+
     Attributes:
         method: the one that was used.
         estimates: what each replicate found.
-        diagnostics: by name: tries, acceptance rate, effective sample size and so on.
+        diagnostics: tries, acceptance rate, effective sample size and so on, by name.
         chain: for MCMC, the value after each step of the first chain.
         check: whether to refuse numbers that have not converged.
     """
 
     method: str
     estimates: Sequence[Estimate]
-    diagnostics: dict[str, float] = field(default_factory=dict)
-    chain: Sequence[Any] = ()
     check: bool = True
 
     def __post_init__(self) -> None:
+        first, estimates = self.estimates[0], self.estimates
+        self.chain = first.chain
+        self.diagnostics = {name: mean(e.facts[name] for e in estimates) for name in first.facts}
+        if not any(estimate.shares for estimate in estimates):
+            effort = ", ".join(f"{name}: {n:,.7g}" for name, n in self.diagnostics.items())
+            raise NotFound(
+                f"No run met the conditions, by {self.method} ({effort}). They may be impossible. "
+                "If not, raise max_tries or samples, or guide method='smc' with partial credit."
+            )
         # A replicate counts in proportion to the evidence that it found.
-        logs = np.array([e.log_evidence or 0.0 if e.shares else -math.inf for e in self.estimates])
-        weights = np.exp(logs - logs.max())
-        self._weights, self._log_mean = (
-            weights / weights.sum(),
-            logs.max() + math.log(weights.mean()),
-        )
-        pooled: dict[Any, float] = defaultdict(float)
-        for weight, estimate in zip(self._weights.tolist(), self.estimates, strict=True):
-            for value, share in estimate.shares.items():
-                pooled[value] += weight * share
-        self._shares = dict(sorted(pooled.items(), key=lambda item: -item[1]))
-        self._size = sum(estimate.size for estimate in self.estimates)
-        if len(self.estimates) > 1 and len(pooled) > 1:
+        logs = [e.log_evidence or 0.0 if e.shares else -math.inf for e in estimates]
+        self._log_mean = log_sum(logs) - math.log(len(logs))
+        self._weights = [math.exp(each - self._log_mean) / len(logs) for each in logs]
+        both = zip(self._weights, estimates, strict=True)
+        self._shares = pooled = tally((v, w * p) for w, e in both for v, p in e.shares.items())
+        self.worth = sum(estimate.size for estimate in estimates)
+        if len(logs) > 1 and len(pooled) > 1:
             # The independent samples that would scatter as much as the replicates do.
-            table = np.array([[e.shares.get(value, 0) for e in self.estimates] for value in pooled])
+            scatter = sum(self._variance([e.shares.get(v, 0) for e in estimates]) for v in pooled)
             spread = 1 - sum(p * p for p in pooled.values())
-            self._size = min(self._size, spread / max(self._variance(table).sum(), 1e-300))
-        if self._size < math.inf:
-            self.diagnostics = self.diagnostics | {"effective sample size": self._size}
+            self.worth = min(self.worth, spread / max(scatter, 1e-300))
+        if self.worth < math.inf:
+            self.diagnostics["effective sample size"] = self.worth
 
-    def _variance(self, found: np.ndarray) -> np.ndarray:
-        """Of the pooled value, from what the replicates found, ``[..., replicates]``."""
-        gaps = (found - (found @ self._weights)[..., None]) * self._weights
-        return (gaps**2).sum(-1) * len(self._weights) / max(len(self._weights) - 1, 1)
+    def _variance(self, found: list[float]) -> float:
+        """Of a pooled number, from what each replicate found for it."""
+        pooled, n = sum(map(mul, found, self._weights)), len(found)
+        gaps = [(each - pooled) * w for each, w in zip(found, self._weights, strict=True)]
+        return sum(map(mul, gaps, gaps)) * n / max(n - 1, 1)
 
     @cached_property
     def _evidence_spread(self) -> float:
-        if len(self._weights) == 1:
-            return self._size**-0.5
-        return float(self._weights.std(ddof=1) * len(self._weights) ** 0.5)
+        if (n := len(self._weights)) == 1:
+            return max(self.worth, 1) ** -0.5
+        return math.sqrt(sum((weight - 1 / n) ** 2 for weight in self._weights) * n / (n - 1))
 
     @cached_property
     def doubt(self) -> str | None:
@@ -141,22 +133,31 @@ class Posterior:
         several = len(self.estimates) > 1
         if several and self._evidence_spread > MOST_SPREAD:
             return f"its {len(self.estimates)} replicates disagree"
-        if self._size < LEAST_SAMPLES * (4 if several else 1):
-            return f"all its samples are worth only {self._size:.0f} independent ones"
+        if self.worth < LEAST_WORTH * (4 if several else 1):
+            return f"all its samples are worth only {self.worth:.0f} independent draws"
         return None
 
-    def _trusted(self) -> None:
+    def _read(self, share: float = 1) -> None:
+        """Called before a number is given out, which rests on this share of the samples."""
         if self.check and self.doubt:
             raise NotConverged(
-                f"The {self.method} sampler has not converged: {self.doubt}. Its best answer can "
+                f"Inference by {self.method} has not converged: {self.doubt}. Its best answer can "
                 "still be read. For probabilities, raise samples or use an exact method; "
                 "check=False gives one run's numbers, right or wrong."
             )
+        if (read := borrowed.get(None)) and self.worth < math.inf:
+            if self.method == "exact draws":  # an estimate that nobody asked for
+                raise ValueError(
+                    f"The plans are too many to list, so this is an estimate from {self.worth:,} "
+                    "draws, which may miss a rare value. In a model, use draw(plans), which is "
+                    "exact; or read its probabilities beforehand, if the estimate will do."
+                )
+            read.add(self.worth * share)
 
     @property
     def probabilities(self) -> dict[Any, float]:
         """By value, most probable first."""
-        self._trusted()
+        self._read()
         return self._shares
 
     @property
@@ -164,14 +165,14 @@ class Posterior:
         """The log of the mean weight of a run. MCMC gives none."""
         if self.estimates[0].log_evidence is None:
             return None
-        self._trusted()
-        return float(self._log_mean)
+        self._read()
+        return self._log_mean
 
     @property
     def evidence(self) -> float | None:
-        """The mean weight of a run: with conditions alone, the probability that they hold."""
-        with np.errstate(over="ignore"):
-            return None if self.log_evidence is None else float(np.exp(self.log_evidence))
+        """The mean weight of a run. With conditions alone, it is the probability that they hold."""
+        log = self.log_evidence
+        return None if log is None else math.exp(log) if log < 709 else math.inf
 
     @property
     def evidence_error(self) -> float | None:
@@ -181,6 +182,7 @@ class Posterior:
     @property
     def best(self) -> Any:
         """The most probable value."""
+        borrowed.get(set()).add(self.worth)
         return next(iter(self._shares))
 
     def probability(self, value: Any) -> float:
@@ -192,7 +194,8 @@ class Posterior:
         Returns:
             Its probability.
         """
-        return self.probabilities.get(frozen(value), 0.0)
+        self._read(p := self._shares.get(frozen(value), 0.0))
+        return p
 
     def standard_error(self, value: Any) -> float:
         """Say how far off :meth:`probability` may be.
@@ -201,18 +204,12 @@ class Posterior:
             value: what the model may return.
 
         Returns:
-            The standard error, which is never 0 for a sampler: it may have missed a rare value.
+            The standard error. It is never 0 for a sampler, which may have missed a rare value.
         """
-        n, p = self._size, self.probability(value)
-        if n == math.inf:
-            return 0.0
-        found = np.array([estimate.shares.get(frozen(value), 0.0) for estimate in self.estimates])
-        hedged = (n * p + 2) / (n + 4)
-        return math.sqrt(max(float(self._variance(found)), hedged * (1 - hedged) / n))
-
-    def _whole(self) -> Posterior:
-        """One whose values are all listed."""
-        return self
+        n, p = max(self.worth, 1), self.probability(value)
+        found = [estimate.shares.get(frozen(value), 0) for estimate in self.estimates]
+        hedged = p + (2 - 4 * p) / (n + 4)  # as if two more samples had gone each way
+        return math.sqrt(max(self._variance(found), hedged * (1 - hedged) / n))
 
     def marginal(self, of: Callable[[Any], Any]) -> Posterior:
         """Push the distribution through a function.
@@ -223,10 +220,12 @@ class Posterior:
         Returns:
             The distribution of what it gives.
         """
-        source = self._whole()
-        estimates = [estimate.marginal(of) for estimate in source.estimates]
-        found = Posterior(source.method, estimates, source.diagnostics, (), self.check)
-        found.doubt = source.doubt or found.doubt
+        estimates = [
+            e._replace(shares=tally((frozen(of(v)), p) for v, p in e.shares.items()), chain=())
+            for e in self.estimates
+        ]
+        found = Posterior(self.method, estimates, self.check)
+        found.doubt = self.doubt or found.doubt
         return found
 
     def expectation(self, of: Callable[[Any], float] = float) -> float:
@@ -250,16 +249,20 @@ class Posterior:
             The standard error.
         """
         found = self.marginal(of)
-        mean = found.expectation()
-        means = np.array([sum(v * p for v, p in e.shares.items()) for e in found.estimates])
-        spread = found.expectation(lambda value: (value - mean) ** 2)
-        return math.sqrt(max(float(found._variance(means)), spread / found._size))
+        centre = found.expectation()
+        means = [sum(v * p for v, p in estimate.shares.items()) for estimate in found.estimates]
+        spread = found.expectation(lambda value: (value - centre) ** 2)
+        return math.sqrt(max(found._variance(means), spread / max(found.worth, 1)))
 
     @cached_property
     def weighted(self) -> Weighted[Any]:
         """The distribution, ready for :func:`draw`."""
-        probabilities = self._whole().probabilities
-        return Weighted(probabilities, probabilities.values())
+        return Weighted.of(self.marginal(frozen).probabilities)
+
+    def program(self) -> Any:
+        # What draw calls. A subclass may have a better way than to pick from a list.
+        self._read()
+        return draw(self.weighted)
 
     def sample(self, n: int = 1, seed: int = 0) -> list[Any]:
         """Draw from the distribution, outside a model. Inside one, use :func:`draw`.
@@ -271,8 +274,10 @@ class Posterior:
         Returns:
             The values.
         """
-        items, edges = self.weighted.items, self.weighted.edges
-        return random.Random(int(seed)).choices(items, cum_weights=edges, k=whole("n", n))
+        if in_a_model():
+            raise ValueError("sample would give every run the same values. In a model, use draw.")
+        with running(Handler(random.Random(int(seed)).random)):
+            return [self.program() for _ in counted(whole("n", n), "draws")]
 
     def _title(self) -> str:
         return self.method

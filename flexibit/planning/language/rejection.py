@@ -6,22 +6,20 @@ import math
 import random
 import warnings
 
-from .choices import Handler, Program, Stop, running
-from .posterior import Estimate, NotFound, Posterior, frozen, tally
+from .choices import STOPPED, Handler, Program, running, tally
+from .posterior import Estimate
+from .progress import counted
 
 
-def rejection(model: Program, samples: int, max_tries: int, rng: random.Random) -> Posterior:
+def rejection(model: Program, samples: int, max_tries: int, rng: random.Random) -> Estimate:
     """Run the model forwards, and keep each run with probability exp(score).
 
     Its samples are independent, so each is a replicate of its own.
     """
-    handler, kept, tries = Handler(rng.random), [], 0
+    handler, kept = Handler(rng.random), []
     with running(handler):
-        for tries in range(1, max_tries + 1):  # noqa: B007
-            handler.score = 0.0
-            try:
-                value = model()
-            except Stop:
+        for tries in counted(max_tries, "tries"):  # noqa: B007
+            if (value := handler.run(model)) is STOPPED:
                 continue
             if handler.score > 0:
                 raise ValueError(
@@ -29,17 +27,12 @@ def rejection(model: Program, samples: int, max_tries: int, rng: random.Random) 
                     "subtract the largest possible score, or use another method"
                 )
             if rng.random() < math.exp(handler.score):
-                kept.append(frozen(value))
+                kept.append(value)
                 if len(kept) == samples:
                     break
-    advice = "Raise max_tries, or use method='smc'."
-    if not kept:
-        raise NotFound(
-            f"None of {tries:,} tries met the conditions; they may be impossible. {advice}"
-        )
-    if len(kept) < samples:
-        message = f"{tries:,} tries gave only {len(kept):,} of {samples:,} samples. {advice}"
-        warnings.warn(message, stacklevel=3)
-    rate = len(kept) / tries
-    found = Estimate(tally(kept, [0] * len(kept))[0], math.log(rate), len(kept))
-    return Posterior("rejection", [found], {"tries": tries, "acceptance rate": rate})
+    if 0 < len(kept) < samples:
+        message = f"{max_tries:,} tries gave only {len(kept):,} of {samples:,} samples."
+        warnings.warn(f"{message} Raise max_tries, or use method='smc'.", stacklevel=3)
+    rate, shares = len(kept) / (tries + 1), tally((value, 1) for value in kept)
+    facts = {"tries": tries + 1, "acceptance rate": rate}
+    return Estimate(shares, math.log(rate) if rate else None, len(kept), facts)

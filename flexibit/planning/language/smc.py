@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import math
 import random
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from bisect import bisect
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import accumulate
+from operator import add, itemgetter, mul
+from typing import TypeVar
 
-import numpy as np
-
-from .choices import Handler, Program, Stop, Weighted, running
-from .posterior import Estimate, effective_size, frozen, tally
+from .choices import STOPPED, Program, Stop, running
+from .posterior import LEAST_WORTH, REPLICATES, Estimate, Posterior, weigh
+from .progress import counted
+from .replay import Rerun, Trace
 
 P = TypeVar("P")
 MAX_STAGES = 200
@@ -18,82 +22,78 @@ MAX_STAGES = 200
 
 def generations(
     first: P, advance: Callable[[P], tuple[P, float]], n: int, rng: random.Random
-) -> Iterator[tuple[list[P], np.ndarray, np.ndarray]]:
-    """After each stage, while any is alive: n particles, their log weights and first ancestors.
+) -> Iterator[tuple[list[P], list[float], list[int]]]:
+    """At the start and after each stage: n particles, their log weights and first ancestors.
 
     ``advance`` gives a particle's successor and the log of the weight that it gains. The weights
     are never normalised, so their sum is an unbiased estimate of the evidence so far.
     """
-    particles, log_weights, ancestors = [first] * n, np.full(n, -math.log(n)), np.arange(n)
-    while True:
-        moved = [advance(particle) for particle in particles]
-        particles = [particle for particle, _ in moved]
-        log_weights = log_weights + [gain for _, gain in moved]
-        if (top := log_weights.max()) == -math.inf:
-            return
+    particles, log_weights, ancestors = [first] * n, [-math.log(n)] * n, list(range(n))
+    while (top := max(log_weights)) > -math.inf:
         yield particles, log_weights, ancestors
-        if log_weights.min() == -math.inf or effective_size(log_weights) < n / 2:
-            edges = np.exp(log_weights - top).cumsum()
-            comb = (rng.random() + np.arange(n)) / n * edges[-1]  # systematic resampling
-            picks = edges.searchsorted(comb, "right")
-            particles, ancestors = [particles[i] for i in picks.tolist()], ancestors[picks]
-            log_weights = np.full(n, top + math.log(edges[-1] / n))
+        weights = [math.exp(each - top) for each in log_weights]
+        if 0 in weights or sum(weights) ** 2 < n / 2 * sum(map(mul, weights, weights)):
+            edges, offset = list(accumulate(weights)), rng.random()
+            gap = edges[-1] / n  # systematic resampling: the picks are evenly spaced
+            picks = [bisect(edges, (offset + i) * gap) for i in range(n)]
+            particles, ancestors = [particles[i] for i in picks], [ancestors[i] for i in picks]
+            log_weights = [top + math.log(gap)] * n
+        moved = list(map(advance, particles))
+        particles = [particle for particle, _ in moved]
+        log_weights = list(map(add, log_weights, map(itemgetter(1), moved)))
 
 
-class _Paused(NamedTuple):
+def replicated(sweep: Callable[[], Estimate], most: int) -> list[Estimate]:
+    """Sweep until the numbers can be trusted, or until more sweeps would change nothing."""
+    estimates: list[Estimate] = []
+    for done in counted(most, "sweeps"):
+        latest = sweep()
+        is_confirmed = any(latest.shares.keys() & each.shares for each in estimates)
+        estimates.append(latest)
+        # At this rate, even all the sweeps would be worth under half of what trust needs.
+        is_hopeless = sum(each.size for each in estimates) / (done + 1) * most < 2 * LEAST_WORTH
+        is_due = (done + 1) % REPLICATES == 0 and latest.shares
+        if (is_hopeless and is_confirmed) or (is_due and not Posterior("smc", estimates).doubt):
+            break
+    return estimates
+
+
+class _Replay(Rerun):
     """Python cannot copy a running function, so a particle is the choices that lead back to it."""
 
-    choices: list[int]
-    stages: int = 0
-    total: float = 0.0
-    done: bool = False
-    value: Any = None
+    stage = 0  # the particles are on their way to this factor or credit, counting from 1
 
-
-class _Replay(Handler):
-    """Replays a particle's choices, then carries on to its next factor or credit."""
-
-    def advance(self, model: Program, old: _Paused) -> tuple[_Paused, float]:
-        if old.done:
+    def advance(self, model: Program, known: dict, old: Trace) -> tuple[Trace, float]:
+        """Replay a particle's choices, then carry on to its next factor or credit."""
+        if old.value is not STOPPED:
             return old, 0.0
-        self.choices, self.at, self.stages_left = list(old.choices), 0, old.stages
-        self.score = self.owed = 0.0
-        try:
-            value = frozen(model())
-        except Stop:
-            total = self.score + self.owed
-            return _Paused(self.choices, old.stages + 1, total), total - old.total
-        return _Paused([], done=True, value=value), self.score - old.total  # the credit goes back
-
-    def choose(self, items: Sequence[Any], weighted: Weighted[Any] | None) -> int:
-        if self.at == len(self.choices):
-            self.choices.append(super().choose(items, weighted))
-        self.at += 1
-        return self.choices[self.at - 1]
+        self.stages_left, self.owed = self.stage - 1, 0.0
+        new = self(model, old.choices, [], known.setdefault(id(old), {}))
+        return new, new.score - old.score
 
     def factor(self, score: float) -> None:
         self.score += score
         self.credit(self.owed)
 
     def credit(self, score: float) -> None:
-        self.owed = score
-        self.stages_left -= 1
+        self.owed, self.stages_left = score, self.stages_left - 1
         if self.stages_left == -1:
+            self.score += score  # only a paused run has its credit, so at the end it is taken back
             raise Stop
 
 
 def smc(model: Program, n: int, rng: random.Random) -> Estimate:
-    replay = _Replay(rng.random)
+    """One sweep. Each stage replays those before it, so the cost grows as their number squared."""
+    replay, known = _Replay(rng.random), dict[int, dict]()
+    sweep = generations(Trace([], 0.0, STOPPED), partial(replay.advance, model, known), n, rng)
     with running(replay):
-        sweep = generations(_Paused([]), lambda particle: replay.advance(model, particle), n, rng)
-        for stage, (particles, log_weights, ancestors) in enumerate(sweep, 1):
-            alive = np.flatnonzero(log_weights > -math.inf)
-            if all(particles[i].done for i in alive):
-                found = tally((particles[i].value for i in alive), log_weights[alive])
-                return Estimate(*found, effective_size(log_weights, ancestors))
-            if stage > MAX_STAGES:
-                raise ValueError(
-                    f"A run has more than {MAX_STAGES} factors and credits, and SMC replays it for "
-                    "each one. Merge some, or write it as a world for plan(), which never replays."
-                )
-    return Estimate({}, -math.inf, 0)
+        for replay.stage in counted(MAX_STAGES + 2, "stages"):
+            stage = zip(*next(sweep, ()), strict=True)
+            alive = [(each.value, w, ancestor) for each, w, ancestor in stage if w > -math.inf]
+            if all(value is not STOPPED for value, _, _ in alive):
+                return weigh(alive, {"particles": n})
+            known.clear()
+    raise ValueError(
+        f"A run has more than {MAX_STAGES} factors and credits, and SMC replays it for "
+        "each one. Merge some, or write it as a world for plan(), which never replays."
+    )
