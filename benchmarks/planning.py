@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import time
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -66,10 +65,14 @@ def ours(method: str, samples: int, target: str, seed: int) -> Outcome:
         elif method == "smc":
             moves = infer(credited(target), method, samples=samples, check=False, seed=seed).best
         else:
-            moves = plan(ListWorld(), target, samples=samples).best
+            planner = method.removesuffix(", checked")
+            moves = plan(ListWorld(), target, planner, samples=samples, seed=seed).best
     except NotFound:
         moves = []
     return time.process_time() - began, note.apply_moves("", moves) == target
+
+
+SYSTEMS = {webppl: "WebPPL", ours: "flexibit"}
 
 
 def measure() -> pd.DataFrame | None:
@@ -80,25 +83,20 @@ def measure() -> pd.DataFrame | None:
         return None
     subprocess.run(["npm", "install", "--silent", "--no-package-lock"], cwd=FOLDER, check=True)
     cases = [
-        ("abcd", "rejection", 100, ["abcd"] * 3, [webppl, ours]),
-        ("abcdcb", "mcmc", 50_000, ["abcdcb"] * 10, [webppl, ours]),
-        ("abcdcb", "smc", 1000, ["abcdcb"] * 10, [webppl, ours]),
+        ("abcd", "rejection", 100, ["abcd"] * 5, [webppl, ours]),
+        ("abcdcb", "mcmc", 50_000, ["abcdcb"] * 30, [webppl, ours]),
+        ("abcdcb", "smc", 1000, ["abcdcb"] * 30, [webppl, ours]),
+        ("30 symbols", "smc, checked", 1000, targets(30, 10, seed=1), [ours]),
         ("100 symbols", "exact", 1000, targets(100, 5, seed=1), [ours]),
     ]
-    rows = []
-    for name, method, samples, listed, systems in cases:
-        for system in systems:
-            attempt = partial(system, method, samples)
-            runs = pd.DataFrame(map(attempt, listed, range(len(listed))), columns=["s", "solved"])
-            rows.append(
-                {
-                    "target": name,
-                    "method": method,
-                    "samples": samples,
-                    "system": "WebPPL" if system is webppl else "flexibit",
-                    "runs": len(runs),
-                    "solved": runs.solved.sum(),
-                    "median seconds": runs.s.median(),
-                }
-            )
-    return pd.DataFrame(rows)
+    # The systems take turns, so that a busy spell on the machine slows both alike.
+    runs = [
+        (name, method, samples, SYSTEMS[system], *system(method, samples, target, seed))
+        for name, method, samples, listed, systems in cases
+        for seed, target in enumerate(listed)
+        for system in systems
+    ]
+    keys = ["target", "method", "samples", "system"]
+    table = pd.DataFrame(runs, columns=[*keys, "s", "hit"]).groupby(keys, sort=False)
+    columns = {"runs": ("s", "size"), "solved": ("hit", "sum"), "median seconds": ("s", "median")}
+    return table.agg(**columns).reset_index()
