@@ -20,6 +20,7 @@ sphinx:
     - sphinx-mathjax-offline
   local_extensions:
     export_playground: book/playground
+    export_runner: book/runner
     tidy_pages: book/extensions
   config:
     autodoc_member_order: bysource

@@ -12,10 +12,10 @@
 # # Planning as inference
 #
 # FlexiBiT learns P(actions | outcome) from data. There is an older way to the same distribution
-# that learns nothing: write a program that acts at random, and condition it on success. This
-# chapter follows a short WebPPL note, *Sequential Planning as Inference*, in
-# Python. It then takes the step that the note ends on, and checks every method against the exact
-# answer.
+# that learns nothing: write a program that acts at random, and keep only the runs that succeed.
+# This chapter follows a short note, *Sequential Planning as Inference*, whose programs are in the
+# language WebPPL. We write them in Python, take the step that the note ends on, and check every
+# method against the exact answer.
 #
 # To run this chapter, install the library: `pip install "PATH/TO/flexibit[notebooks]"`.
 
@@ -33,31 +33,27 @@ import pandas as pd
 from flexibit import plots
 from flexibit.book import say, show, source
 from flexibit.experiments import results
-from flexibit.planning import (
-    ListWorld,
-    NotConverged,
-    condition,
-    flip,
-    infer,
-    note,
-    observe,
-    partial_credit,
-    plan,
-    symbols_last,
-    uniform_draw,
-)
+from flexibit.planning import ListWorld, NotConverged, note, plan, symbols_last
 from flexibit.planning.particles import sweep
 from flexibit.planning.problem import Problem
+
+world = ListWorld()
 
 # %% [markdown]
 # ## A model is a function
 #
-# A probabilistic program ([Goodman and Stuhlmüller, 2014](https://dippl.org "goodman2014dippl")) is ordinary code that makes random choices.
-# `condition` keeps only the runs in which something holds, and `infer` gives the distribution of
-# what the function returns.
+# A **probabilistic program** ([Goodman and Stuhlmüller, 2014](https://dippl.org "goodman2014dippl")), or model, is ordinary code that makes random
+# choices, such as `flip()`. `condition` keeps only the runs in which something holds. `infer` gives
+# the distribution of what the function returns in those runs, which is called the **posterior**.
+# The distribution before any condition is the **prior**.
+#
+# In the book, a cell with a Run button can be edited and run in your browser. The first Run
+# downloads Python, which is about 14 MB. Try `flip(0.1)` for the second coin.
+
+# %% tags=["runnable"]
+from flexibit.planning import condition, flip, infer
 
 
-# %%
 def two_coins():
     first, second = flip(), flip()
     condition(first or second)
@@ -67,7 +63,8 @@ def two_coins():
 infer(two_coins)
 
 # %% [markdown]
-# The **evidence** is the probability that the conditions hold.
+# By default `infer` **enumerates**: it runs the model once for every combination of choices, so its
+# answer is exact. The **evidence** is the probability that the conditions hold.
 #
 # ## The list world
 #
@@ -76,33 +73,47 @@ infer(two_coins)
 # move picks a kind among those that apply, and then its symbol or index:
 
 # %% tags=["remove-input"]
+# The note's random move
 source(note.sample_move)
-
-# %% [markdown]
-# To plan, draw a length, draw that many moves, and insist that they end on the target:
-
-# %% tags=["remove-input"]
-source(note.hard_model)
 
 # %% [markdown]
 # ## Rejection
 #
-# The simplest inference runs the model until the condition happens to hold.
+# To plan, draw a length, draw that many moves, and insist that they end on the target. The plans
+# soon grow too many to enumerate, so we sample them. The simplest way is **rejection**: run the
+# model again and again, and keep the runs in which the condition happens to hold.
 
-# %%
-world = ListWorld()
-found = infer(note.hard_model("abcd"), "rejection", samples=1, seed=seed)
-print(world.show(found.best))
-print(f"after {found.diagnostics['tries']:,} tries")
+# %% tags=["runnable"]
+from flexibit.planning import ListWorld, condition, infer, random_integer
+from flexibit.planning.note import apply_moves, sample_moves
+
+target = "abc"
+
+
+def reach():
+    moves = sample_moves("", random_integer(2 * len(target)))
+    condition(apply_moves("", moves) == target)
+    return moves
+
+
+plans = infer(reach, "rejection", samples=50, seed=0)
+print(ListWorld().show(plans.best))
+plans.marginal(len)
 
 # %% [markdown]
-# The result is a fair draw from the posterior, so it need not be the shortest plan. But the mean
-# number of tries is one over the evidence, which here has a closed form. Whatever kinds of move a
+# It prints the plan that it drew most often, and then the posterior over the number of moves. After
+# each ± is a **standard error**, the typical size of the error that sampling leaves. The
+# **effective sample size** is how many independent draws the answer is worth.
+#
+# Each plan is a fair draw from the posterior, so it need not be the shortest. Change the target to
+# the note's own, `abcd`, and the same 50 plans take ten times as many tries. The mean number of tries
+# for one plan is one over the evidence, which here has a closed form. Whatever kinds of move a
 # plan makes, each symbol left at the end was drawn independently. So for $n$ symbols,
 #
 # $$P(\text{hit}) = 5^{-n} \; P(\text{the list ends with } n \text{ symbols}).$$
 
 # %% tags=["remove-input"]
+# How many tries rejection needs
 say(f"""
 That is {math.exp(-world.log_evidence(4)):,.0f} tries for four symbols, {math.exp(-world.log_evidence(6)):,.0f} for six and
 {math.exp(-world.log_evidence(10)):,.0f} for ten. Rejection collapses because a near miss teaches it nothing.
@@ -113,24 +124,48 @@ That is {math.exp(-world.log_evidence(4)):,.0f} tries for four symbols, {math.ex
 #
 # The note's remedy is to replace the condition with a `factor`, which multiplies a run's
 # probability by $e^{\text{score}}$. The score falls with the **distance** to the target, counted in
-# insertions and deletions.
+# insertions and deletions, and the 10 that multiplies it is the **weight**.
+#
+# Now a near miss is worth keeping, and improving. **Markov chain Monte Carlo**, or MCMC ([Wingate et al., 2011](https://proceedings.mlr.press/v15/wingate11a.html "wingate2011lightweight")),
+# changes one choice of the current run at each step, and either accepts the new run or keeps the
+# old. The runs that it passes through are its **chain**.
 
-# %% tags=["remove-input"]
-source(note.soft_model)
+# %% tags=["runnable"]
+from flexibit.planning import ListWorld, factor, infer, random_integer
+from flexibit.planning.note import apply_moves, distance, sample_moves
+
+target = "abcdcb"
+
+
+def approach():
+    moves = sample_moves("", random_integer(2 * len(target)))
+    factor(-10 * distance(apply_moves("", moves), target))
+    return moves
+
+
+plans = infer(approach, "mcmc", samples=50_000, check=False, seed=0)
+print(ListWorld().show(plans.best))
+plans.marginal(lambda moves: apply_moves("", moves))
 
 # %% [markdown]
-# Now a near miss is worth keeping. MCMC ([Wingate et al., 2011](https://proceedings.mlr.press/v15/wingate11a.html "wingate2011lightweight")) redraws one choice of the
-# current run, runs the model again with the others kept, and accepts the new run with probability
+# It prints the plan on which the chain stayed longest, and then the share of its steps that it spent
+# on each final list. The **acceptance rate** is the share of steps at which it moved. Here `check=False` gives us one chain, with no safeguard, so that we can see what
+# goes wrong. Try a longer target, or a weight of 1.
 #
-# $$\min\left(1, \; e^{\text{score}' - \text{score}} \cdot \frac{\text{choices in the old run}}{\text{choices in the new run}} \cdot \prod_{\text{kept choices}} \frac{p'}{p}\right).$$
+# A step redraws one choice, runs the model again with the others kept, and accepts the new run with
+# probability
 #
-# The last two terms keep it correct when a change alters how many choices there are, or the range
-# of a later one. A choice is kept by its value, and one proposal in twenty redraws them all, so that
-# no mode is a trap for ever. `plan` does the same for any world with moves and a distance. It runs the chain on
-# the soft score and keeps the hits, which all score alike and so follow the hard posterior. Here
-# `check=False` gives us one chain, with no safeguard, so that we can see what goes wrong.
+# $$\min\left(1, \; e^{\text{new score} - \text{old score}} \cdot \frac{\text{choices in the old run}}{\text{choices in the new run}}\right).$$
+#
+# The last term keeps the chain correct when a change alters how many choices there are. If it alters
+# the options of a later choice, that choice is made again from the same random number. One step in
+# twenty redraws every choice, so that the chain cannot be trapped for ever.
+#
+# `plan` does all this for any world with moves and a distance. It runs the chain on the soft score
+# and keeps the **hits**, the plans that end on the target. They all score alike, so they follow the
+# same posterior as they would under `condition`.
 
-# %%
+# %% tags=["nbval-ignore-output"]
 chains = {
     w: plan(world, "abc", "mcmc", weight=w, samples=steps, check=False, seed=seed) for w in (10, 1)
 }
@@ -151,6 +186,7 @@ climb = pd.DataFrame(climbs).iloc[::100]
 figure = plots.lines(climb, "step", "distance from abcdcb", height=2.5)
 
 # %% tags=["remove-input"]
+# Figure: three chains close in on the target
 show(
     figure,
     "mcmc-climb",
@@ -172,6 +208,7 @@ table = pd.DataFrame({name: each.lengths for name, each in posteriors.items()}).
 table.rename_axis("P(number of moves)").round(2).T
 
 # %% tags=["remove-input"]
+# Figure: how well a chain mixes
 show(
     figure,
     "mcmc-mixing",
@@ -181,19 +218,20 @@ show(
 )
 
 # %% tags=["remove-input"]
+# Why a sharp score does not mix
 say(
     """
 To get from one solution to a different one, the chain must pass through a miss or redraw a whole
 plan that happens to hit. At weight 10 it accepts a miss about once in $e^{10}$, or 22,000,
 proposals. So it seldom leaves one family of solutions for another, and its shares are rough. At
-weight 1 it mixes, and nears the exact answer.
+weight 1 it **mixes**, which means that it moves freely among them, and it nears the exact answer.
 """,
     holds=lengths["Weight 10"].moves.diff().abs().sum()
     < lengths["Weight 1"].moves.diff().abs().sum() / 3,
 )
 
 # %% [markdown]
-# By default a sampler runs eight times over, independently, and compares the runs. It reports
+# By default MCMC runs eight times over, independently, and compares these **replicates**. It reports
 # standard errors if they agree, and refuses to give a number if they do not:
 
 # %%
@@ -208,14 +246,17 @@ except NotConverged as error:
 # ## Move by move: SMC
 #
 # The note ends by suggesting that moves be sampled one at a time, with partial credit. That is
-# sequential Monte Carlo ([Del Moral et al., 2006](https://doi.org/10.1111/j.1467-9868.2006.00553.x "delmoral2006smc")). Many **particles** each make a random move.
-# Those that look promising gain weight and are copied, and the rest die out. Here the credit is
+# **sequential Monte Carlo**, or SMC ([Del Moral et al., 2006](https://doi.org/10.1111/j.1467-9868.2006.00553.x "delmoral2006smc")). Many unfinished plans, called **particles**,
+# each make a random move. A particle's **credit** says how promising it looks. Those with more
+# credit count for more and are copied, and the rest die out. Here the credit is
 # mostly for a correct prefix:
 
 # %% tags=["remove-input"]
+# The list world's partial credit
 source(ListWorld.credit)
 
 # %% tags=["hide-input"]
+# Follow 1,000 particles for six moves
 stages = []
 for particles, log_weights in sweep(Problem.of(world, "abcdcb", 6), 1000, random.Random(seed)):
     weights = Counter()
@@ -225,6 +266,7 @@ for particles, log_weights in sweep(Problem.of(world, "abcdcb", 6), 1000, random
 figure = plots.particles(stages, "abcdcb")
 
 # %% tags=["remove-input"]
+# Figure: the particles
 show(
     figure,
     "particles",
@@ -236,16 +278,15 @@ show(
 # %% [markdown]
 # Credit must not change the answer. With $h$ for the credit, each move multiplies a particle's
 # weight by $e^{h(s_t) - h(s_{t-1})}$, and a finished plan by $e^{\text{score} - h(s_T)}$. The
-# product telescopes to $e^{\text{score}}$. So credit decides where the effort goes, and SMC still
+# credits cancel in the product, which leaves $e^{\text{score}}$. So credit decides where the effort goes, and SMC still
 # targets the same posterior as the other methods.
 
 # %%
-target = "edcbaabcdeedcbaabcdeedcbaabcde"
-plan(world, target, "smc", seed=seed)
+plan(world, "edcbaabcdeedcbaabcdeedcbaabcde", "smc", seed=seed)
 
 # %% [markdown]
-# It finds a plan for thirty symbols, and says that it does not know the posterior. The next two
-# sections show why it is right to say so.
+# It finds a plan for thirty symbols, and says that it does not know the posterior. It saw as much
+# after a few replicates, and skipped the rest. The next two sections show why it is right to say so.
 #
 # ## Choose the symbols last
 #
@@ -254,16 +295,18 @@ plan(world, target, "smc", seed=seed)
 # just the size:
 
 # %% tags=["remove-input"]
+# The world of sizes
 source(symbols_last.Sizes)
 
 # %% [markdown]
-# That world has so few states that dynamic programming solves it exactly, by merging all the plans
-# that have the same size after the same number of moves. Draw the kinds from it, given that the list
-# ends at the right size. Draw each swap's index and each push's symbol from the prior. Then follow
-# the pushes to see which of them survive, and in what order, and overwrite just those with the
-# target:
+# That world has so few states that **dynamic programming** solves it exactly: all the plans that have
+# the same size after the same number of moves are merged, and counted together. Draw the kinds from
+# it, given that the list ends at the right size. Draw each swap's index from the prior, and at each
+# pop draw the symbol that is thrown away. Then follow the pushes to see which of them survive, and
+# in what order, and read their symbols off the target:
 
 # %% tags=["remove-input"]
+# From a plan of sizes to a plan of symbols
 source(symbols_last.survivors, symbols_last.spell)
 
 # %% [markdown]
@@ -287,6 +330,7 @@ print(f"one draw has {len(drawn)} moves, and hits: {note.apply_moves('', drawn) 
 # million tries, MCMC with the note's 50,000 steps, and SMC with 1,000 particles, one run each.
 
 # %% tags=["hide-input"]
+# Read the stored runs, and plot success and cost
 runs = results.read("scaling").replace({"mcmc": "MCMC", "smc": "SMC"})
 by_length = runs.groupby(["length", "method"], sort=False)
 panels = {
@@ -297,6 +341,7 @@ labels = ["share of targets solved", "median seconds"]
 figure = plots.lines(panels, "symbols in the target", labels, log=["x", "xy"])
 
 # %% tags=["remove-input"]
+# Figure: success and cost
 show(
     figure,
     "scaling",
@@ -304,9 +349,13 @@ show(
     alt="Success collapses at six symbols for rejection and later for MCMC. It stays at one for SMC and for the exact method, which is the cheapest.",
 )
 
-# %% [markdown]
-# SMC solves everything here. But **solving is not the same as knowing the posterior**. The closed
-# form lets us check its evidence at any length:
+# %% tags=["remove-input"]
+# What the figure shows of SMC
+solved = runs[runs.method == "SMC"].solved
+say(f"""
+With the list world's own credit, SMC solves {solved.sum()} of these {len(solved)} targets. But **solving is not the same
+as knowing the posterior**. The closed form lets us check its evidence at any length:
+""")
 
 # %%
 smc = runs[runs.method == "SMC"].groupby("length").evidence_ratio.median()
@@ -315,30 +364,41 @@ smc[[3, 4, 6, 10, 20, 30, 100]].map("{:.2g}".format).to_frame("SMC's evidence / 
 # %% [markdown]
 # For a long target, nearly all of the posterior lies on roundabout plans that push symbols out of
 # order and swap them into place. A prefix score gives those little credit, so 1,000 particles never
-# find them. The estimate is still unbiased, but its mean is carried by runs too rare to see. That is why `plan`
-# checks its particles' ancestry as well as its replicates, and withholds these numbers by default.
+# find them. The estimate is still right on average, but that average is carried by runs too rare to
+# see. So `plan` compares its replicates, and also counts how many of its first particles have
+# descendants among the plans. If they are few, it withholds its numbers.
 #
 # ## Against WebPPL
 #
 # `make bench` times the same three programs in real WebPPL, with `--no-debug`, and here: the same
-# method and number of samples, and one run each. Times are processor seconds of inference alone. MCMC
-# counts as solved if its last step is a hit, as in the note. The last row has no counterpart.
+# method and number of samples, and one replicate each. Times are processor seconds of inference
+# alone. MCMC counts as solved if its last step is a hit, as in the note, and SMC if its most probable
+# plan is. The last two rows are `plan`, which has no counterpart.
 
 # %% tags=["remove-input"]
+# The stored timings
 bench = results.read("planning", results.BENCHMARKS)
 bench.set_index(["target", "method", "system"]).round(2)
 
 
 # %% tags=["remove-input"]
+# What the timings show
 seconds = bench.pivot_table("median seconds", "method", "system")
 ratio = seconds.WebPPL / seconds.flexibit
+theirs, ours = (bench[bench.method == "smc"].iloc[i] for i in (0, 1))
 say(f"""
 Our speed is {ratio["rejection"]:.1f} times WebPPL's on rejection, {ratio["mcmc"]:.1f} times on MCMC
-and {ratio["smc"]:.1f} times on SMC. Our distance comes from a compiled library, and our MCMC does
-not rerun a proposal whose outcome it already knows. WebPPL can copy a running program, where our
-SMC has to replay one.
-""")
+and {ratio["smc"]:.1f} times on SMC. Rejection spends nearly all its time in the model itself. Our MCMC
+and SMC do not run the model again for choices whose outcome they already know, and our distance
+comes from a compiled library.
 
+The SMC program in this table has a cruder credit than `plan` has: minus twice the distance. With it,
+ours solves six symbols {ours.solved} times in {ours.runs}, and WebPPL's {theirs.solved} times.
+
+WebPPL can copy a running program, where `infer` has to replay one from its start at every factor or
+credit. So in SMC, ten times as many of those can cost a hundred times as much. `plan` keeps each
+particle's state, and never replays.
+""")
 
 # %% [markdown]
 # ## Inverse planning
@@ -346,41 +406,70 @@ SMC has to replay one.
 # A planner is also a model of *someone else*. An agent starts at 0 on a line, and wants to be at −3,
 # 1 or 5 after seven moves. We see it go right, right and left. Which goal is it heading for?
 #
-# For each goal, `plan` says how such an agent would move, and `observe` weighs the goal by the chance
-# of what we saw.
+# One model says how an agent with a given goal would open. A second draws a goal, and `observe`
+# weighs it by the chance of the moves that we saw. `cache` keeps each goal's answer, so that it is
+# worked out only once.
+
+# %% tags=["runnable"]
+from functools import cache
+
+from flexibit.planning import condition, infer, observe, uniform_draw
+
+seen = (1, 1, -1)
 
 
-# %%
-class Line:
-    start = 0
+@cache
+def openings(goal):
+    def walk():
+        moves = [uniform_draw([-1, 1]) for _ in range(7)]
+        condition(sum(moves) == goal)
+        return moves[: len(seen)]
 
-    def moves(self, state):
-        return [-1, 1]
-
-    def apply(self, state, move):
-        return state + move
-
-    def distance(self, state, target):
-        return abs(state - target)
-
-
-openings = {
-    goal: plan(Line(), goal, lengths=7).marginal(lambda moves: moves[:3]) for goal in (-3, 1, 5)
-}
+    return infer(walk)
 
 
 def watcher():
-    goal = uniform_draw(list(openings))
-    observe(openings[goal], (1, 1, -1))
+    goal = uniform_draw([-3, 1, 5])
+    observe(openings(goal), seen)
     return goal
 
 
 infer(watcher)
 
-
 # %% [markdown]
 # The far goal on the right needs six of the seven moves to go right, so one step left already makes it
 # a little less likely than the near one. The goal on the left is still possible, but only by one plan.
+#
+# Caching is safe here because all of the function's choices are inside `infer`. A cache around a bare
+# `flip` would carry one run's coin into the next, and `infer` refuses such a model. To remember a
+# choice within a run, use `mem`.
+#
+# ## A gamble
+#
+# So far every move has had a certain result. Where the world has luck of its own, conditioning on
+# success can be bad advice. Here are three bets, after [Paster et al. (2022)](https://arxiv.org/abs/2205.15967 "paster2022luck"). Each pays one
+# of its listed amounts, at even odds. We ask the planner for the best pay-off, which is 5.
+
+# %% tags=["runnable"]
+from flexibit.planning import condition, infer, uniform_draw
+
+bets = {"wild": [5, -15], "poor": [1, -6], "safe": [1]}
+
+
+def hopeful():
+    bet = uniform_draw(list(bets))
+    condition(uniform_draw(bets[bet]) == 5)
+    return bet
+
+
+for name, pays in bets.items():
+    print(f"The {name} bet pays {sum(pays) / len(pays):g} on average.")
+infer(hopeful)
+
+# %% [markdown]
+# The planner is sure of the bet that does worst on average. Its posterior is correct: whoever won 5
+# did take that bet. But the condition has chosen the luck as well as the action, and a player can
+# choose only the action. The last exercise mends this.
 #
 # ## Summary
 #
@@ -389,14 +478,19 @@ infer(watcher)
 # - SMC with partial credit finds long plans quickly. Correct weights do not make it accurate there,
 #   and independent replicates show it.
 # - Choosing the symbols last gives the exact posterior at any length.
+# - A planner inside another model infers what someone wants.
+# - Where outcomes are random, conditioning on success picks the lucky action, and not the good one.
 #
 # ## Exercises
 #
 # **1.** `partial_credit` works in your own models. Make SMC find 20 heads in a row with 200
 # particles, and compare its evidence with $2^{-20}$.
 
+# %% tags=["hide-cell", "runnable"]
+# Solution: give credit for each head so far
+from flexibit.planning import condition, flip, infer, partial_credit
 
-# %% tags=["hide-cell"]
+
 def twenty_heads():
     heads = 0
     for _ in range(20):
@@ -405,14 +499,16 @@ def twenty_heads():
     condition(heads == 20)
 
 
-print(f"{infer(twenty_heads, 'smc', samples=200, seed=seed).evidence:.1e} against {2**-20:.1e}")
-
+found = infer(twenty_heads, "smc", samples=200, seed=0)
+print(f"SMC puts the evidence at {found.evidence:.1e}, and the truth is {2**-20:.1e}.")
+print("Particles that throw tails die out, and copies of the others take their place.")
 
 # %% [markdown]
 # **2.** Give `plan` a world of your own: start from 1, and reach 22 by doubling and adding one.
 
 
 # %% tags=["hide-cell"]
+# Solution: a world needs a start, moves, their effect and a distance
 class Numbers:
     start = 1
 
@@ -426,4 +522,27 @@ class Numbers:
         return abs(state - target)
 
 
-plan(Numbers(), 22, "exact", lengths=range(10))
+found = plan(Numbers(), 22, "exact", lengths=range(10))
+print(f"The likeliest of the {len(found.probabilities)} plans is: {', '.join(found.best)}.")
+print("Every move halves a plan's prior, so the likeliest is also the shortest.")
+
+# %% [markdown]
+# **3.** Mend the gambler. Average over the luck with an inner `infer` and `expectation`, and weigh
+# each bet by what it can expect.
+
+# %% tags=["hide-cell", "runnable"]
+# Solution: the luck is averaged out before the bet is scored
+from flexibit.planning import expectation, factor, infer, uniform_draw
+
+bets = {"wild": [5, -15], "poor": [1, -6], "safe": [1]}
+
+
+def prudent():
+    bet = uniform_draw(list(bets))
+    factor(expectation(infer(lambda: uniform_draw(bets[bet]))))
+    return bet
+
+
+found = infer(prudent)
+print(f"It now takes the {found.best} bet {found.probability(found.best):.0%} of the time.")
+print("The factor sees only the average, so it cannot choose the luck.")
