@@ -214,7 +214,7 @@ show(
     "mcmc-mixing",
     caption="""The length of the current plan for the target `abc`, over the first 10,000 steps. The table above
     has each whole chain's posterior over lengths.""",
-    alt="At weight 10 the plan length stays flat for thousands of steps. At weight 1 it jumps constantly.",
+    alt="At weight 10 the plan length seldom changes. At weight 1 it jumps constantly.",
 )
 
 # %% tags=["remove-input"]
