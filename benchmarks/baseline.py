@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 import flexibit as fb
 from flexibit.network.encoding import Encoding
-from flexibit.network.learning import Lesson, drills, masked_loss
+from flexibit.network.learning import Objective, batches, masked_loss
 
 WIDTH, BATCH, STEPS = 128, 100, 50_000
 
@@ -27,7 +27,7 @@ class Baseline(fb.Model):
             WIDTH, 8, dim_feedforward=128, dropout=0.1, batch_first=True
         )
         self.encoder = nn.TransformerEncoder(layer, 2, enable_nested_tensor=False)
-        self.out = nn.Linear(WIDTH, sum(self.widths))
+        self.out = nn.Linear(WIDTH, self.outputs[-1].stop)
         angles = torch.arange(context)[:, None] * 10_000 ** (-torch.arange(0, WIDTH, 2) / WIDTH)
         self.waves = torch.stack([angles.sin(), angles.cos()], -1).view(context, WIDTH)
 
@@ -38,13 +38,12 @@ class Baseline(fb.Model):
 
 def descend(model: Baseline, data: fb.Trajectories) -> Iterator[float]:
     """AdamW at 1e-4, with the gradient's norm clipped at 0.5."""
-    batches = drills(
-        model, data, Lesson("random", model.context), BATCH, [np.random.default_rng(0)] * 2
-    )
+    recipe, rng = fb.Recipe(batch=BATCH, clock=True), np.random.default_rng(0)
+    source = batches(model, data, Objective("random", model.context), recipe, rng)
     optimiser = torch.optim.AdamW(model.parameters(), lr=1e-4)
     for _ in range(STEPS):
         model.train()
-        loss = masked_loss(model, *next(batches))
+        loss = masked_loss(model, next(source))
         optimiser.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(model.parameters(), 0.5)

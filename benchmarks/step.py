@@ -14,10 +14,9 @@ from torch.nn import functional as F
 from torch.utils.flop_counter import FlopCounterMode
 
 import flexibit as fb
-from flexibit.network.encoding import Encoding
-from flexibit.network.learning import Lesson, descend, has_fast_bfloat16
+from flexibit.network.learning import has_fast_bfloat16
 
-from .training import SEED, scorer
+from .training import SEED, fresh_run, scorer
 
 
 def product_rate(precision: torch.dtype) -> float:
@@ -44,8 +43,7 @@ def measure() -> pd.DataFrame:
     began = time.process_time()
     quick = fb.train(data, "random", progress=False)
     quick_run = time.process_time() - began
-    model = fb.Model(data.schema, Encoding.fit(data, 10), 10, fb.Shape())
-    steps = descend(model, data, [Lesson("random", 10)], fb.Recipe(), seed=0)
+    steps = fresh_run(data)[1]
     with FlopCounterMode(display=False) as counter:
         next(steps)
     seconds = (

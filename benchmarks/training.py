@@ -13,7 +13,7 @@ import pandas as pd
 import flexibit as fb
 from flexibit.evaluation import exams
 from flexibit.network.encoding import Encoding
-from flexibit.network.learning import Lesson, descend
+from flexibit.network.learning import Objective, batches, descend
 
 from . import baseline
 
@@ -24,10 +24,17 @@ SEED = 200  # fresh data: no other run trains on it
 def scorer(world: fb.DoorKey) -> Callable[[fb.Model], float]:
     exact = fb.Exact(world)
     drawn = exams(exact, world.sample(1500, seed=SEED + 1), None, 1500, 0)
-    marked = [(exam, exam.answers(exact)) for _, exam in drawn]
+    marked = [(exam, list(exam.answers(exact))) for _, exam in drawn]
     return lambda model: float(
-        np.mean([exam.excess(exam.answers(model.eval()), truth).mean() for exam, truth in marked])
+        np.mean([exam.losses(exam.answers(model.eval()), truth).mean() for exam, truth in marked])
     )
+
+
+def fresh_run(data: fb.Trajectories) -> tuple[fb.Model, Iterator[float]]:
+    """A new model, and the steps of the paper's recipe on random masks."""
+    model, recipe = fb.Model(data.schema, Encoding.fit(data, 10), 10, fb.Shape()), fb.Recipe(clock=True)
+    source = batches(model, data, Objective("random", 10), recipe, np.random.default_rng(0))
+    return model, descend(model, [(1, source)], recipe)
 
 
 def race(
@@ -50,8 +57,7 @@ def race(
 def measure() -> pd.DataFrame:
     world = fb.DoorKey()
     data, score = world.sample(500, seed=SEED), scorer(world)
-    ours = fb.Model(data.schema, Encoding.fit(data, 10), 10, fb.Shape())
-    steps = descend(ours, data, [Lesson("random", 10)], fb.Recipe(), seed=0)
+    ours, steps = fresh_run(data)
     our_seconds, our_steps = race(ours, steps, score, first=100)
     theirs = baseline.Baseline(data)
     their_seconds, their_steps = race(theirs, baseline.descend(theirs, data), score, first=2000)

@@ -8,17 +8,16 @@ import random
 import time
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from ..data.trajectories import Trajectories
 from ..exact import Exact
 from ..network.backbones import Shape
-from ..network.learning import Recipe
 from ..network.model import Model
-from ..network.training import train
-from ..planning import ListWorld, NotFound, Plans, TableWorld, plan
+from ..network.recipe import Recipe
+from ..planning import ListWorld, NotFound, TableWorld, plan
 from ..planning.learned import random_plans
 from ..queries.joint import sample
 from ..queries.marginal import marginals
@@ -26,8 +25,8 @@ from ..queries.query import Query
 from ..queries.rollouts import rollout
 from ..worlds.doorkey.layout import MOVES
 from ..worlds.doorkey.world import DoorKey
-from .audit import best_trial
-from .runner import Batch, Job, Rows
+from .audit import BEST_JOB
+from .jobs import Batch, Job, Rows
 from .tuning import Read, heatmap
 
 START, GOAL = {"agent": (2, 4), "key": (1, 3)}, {"agent": (4, 2), "key": (4, 2)}
@@ -56,155 +55,86 @@ def _timed(attempt: Callable[..., Any], *args: Any, **options: Any) -> tuple[Any
     return found, time.thread_time() - began
 
 
-def _evidence_ratio(found: Plans | None, symbols: int) -> float:
-    if found is None or found.log_evidence is None:
-        return math.nan
-    return math.exp(found.log_evidence - ListWorld().log_evidence(symbols))
+def _planned(target: str, method: str, **options: Any) -> dict[str, Any]:
+    """One unchecked run in the list world, with its evidence as a share of the true one."""
+    found, seconds = _timed(plan, ListWorld(), target, method, check=False, **options)
+    logs = (found and found.log_evidence) or math.nan, ListWorld().log_evidence(len(target))
+    return {"found": found, "seconds": seconds, "evidence_ratio": math.exp(logs[0] - logs[1])}
 
 
-@dataclass(frozen=True, kw_only=True)
-class Solve(Job):
-    """One method on random list-world targets of one length."""
-
-    method: str
-    length: int
-    samples: int
-    count: int = 10
-
-    def run(self, parent: Model | None, device: str = "cpu") -> tuple[Rows, None]:
-        rows = []
-        for seed, target in enumerate(targets(self.length, self.count)):
-            found, seconds = _timed(
-                plan, ListWorld(), target, self.method, samples=self.samples, check=False, seed=seed
-            )
-            ratio = _evidence_ratio(found, self.length)
-            rows.append({"solved": int(bool(found)), "seconds": seconds, "evidence_ratio": ratio})
-        return rows, None
+def _solve(_: None, method: str, length: int, samples: int) -> Rows:
+    rows = [_planned(each, method, samples=samples, seed=i) for i, each in enumerate(targets(length, 10))]
+    return [{"solved": int(bool(row.pop("found")))} | row for row in rows]
 
 
 def scaling(read: Read) -> Batch:
     """Each method goes on until it has stopped solving anything."""
     methods = {"rejection": (1, 6), "exact": (1, 100), "mcmc": (50_000, 30), "smc": (1000, 100)}
+    rules = f"{ListWorld().log_evidence(6):.6f}"
     for method, (samples, longest) in methods.items():
         for length in 2, 3, 4, 5, 6, 8, 10, 14, 20, 30, 50, 100:
             if length <= longest:
-                job = Solve(method=method, length=length, samples=samples)
-                yield {"method": method, "length": length}, job
+                labels = {"method": method, "length": length}
+                yield labels, Job(_solve, labels | {"samples": samples}, about=rules)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Proposer(Job):
-    """Train on random list-world plans, and propose plans for targets of each length."""
+def _random_plans(draws: int, seed: int) -> tuple[Trajectories, None]:
+    return random_plans(ListWorld(), draws, held_out=set(held_out()), seed=seed), None
 
-    draws: int = 1_500_000
-    recipe: Recipe = Recipe(steps=3000, rate=0.012, decay=0.03, anneal=True, shape=Shape(layers=3))
-    proposals: int = 500
-    seed: int = 0
 
-    def run(self, parent: Model | None, device: str = "cpu") -> tuple[Rows, Model]:
-        world, began = ListWorld(), time.thread_time()
-        data = random_plans(world, self.draws, held_out=set(held_out()), seed=self.seed)
-        model = train(
-            data, "goal", recipe=self.recipe, seed=self.seed, device=device, progress=False
-        )
-        if model.about["interrupted"]:
-            raise KeyboardInterrupt
-        rows, training_s = [], time.thread_time() - began
-        for length in range(1, model.context):
-            for seed, target in enumerate(held_out() if length == 4 else targets(length, 12)):
-                options = {
-                    "samples": self.proposals,
-                    "proposal": model,
-                    "check": False,
-                    "seed": seed,
-                }
-                found, seconds = _timed(plan, world, target, "importance", **options)
-                facts = found.diagnostics if found else {}
-                rows.append(
-                    {
-                        "length": length,
-                        "target": target,
-                        "hit_rate": facts.get("hit rate", 0),
-                        "effective_share": facts.get("effective sample size", 0) / self.proposals,
-                        "evidence_ratio": _evidence_ratio(found, length) if found else 0,
-                        "seconds": seconds / self.proposals,
-                        "training_s": training_s,
-                    }
-                )
-        return rows, model
+def _propose(model: Model, proposals: int) -> Rows:
+    rows = []
+    for length in range(1, model.context):
+        for seed, target in enumerate(held_out() if length == 4 else targets(length, 12)):
+            row = _planned(target, "importance", samples=proposals, proposal=model, seed=seed)
+            facts = found.diagnostics if (found := row.pop("found")) else {}
+            row |= {"hit_rate": facts.get("hit rate", 0), "seconds": row["seconds"] / proposals}
+            row |= {"effective_share": facts.get("effective sample size", 0) / proposals}
+            rows.append({"length": length, "target": target} | row | ({} if found else {"evidence_ratio": 0}))
+    return rows
 
 
 def list_world(read: Read) -> Batch:
-    yield {"ship": "listworld"}, Proposer()
+    recipe = Recipe(steps=3000, rate=0.012, decay=0.03, anneal=True, shape=Shape(layers=3))
+    job = Job(_propose, {"proposals": 500}, _random_plans, 1_500_000, "goal", recipe, keep=True)
+    yield {"ship": "listworld"}, job
 
 
-@dataclass(frozen=True, kw_only=True)
-class GoalQuery(Job):
+def _distances(model: Model | None, method: str, budgets: list[int], weight: float = 10) -> Rows:
     """How far one method's action marginals are from the exact ones, on one DoorKey query."""
+    truth, rows = marginals(Exact(world := DoorKey()), GOAL_QUERY)["action"][:-1], []
+    for budget, seed in itertools.product(budgets, range(5 if method == "corrected" else 10)):
+        found, seconds = _timed(_actions, world, model, method, weight, budget, seed)
+        distance = 1.0 if found is None else abs(found - truth).sum(1).mean() / 2
+        rows.append({"budget": budget, "seed": seed, "seconds": seconds, "distance": distance})
+    return rows
 
-    method: str
-    budgets: tuple[int, ...]
-    weight: float = 10
-    seeds: int = 10
 
-    def run(self, parent: Model | None, device: str = "cpu") -> tuple[Rows, None]:
-        world = DoorKey()
-        truth, rows = marginals(Exact(world), GOAL_QUERY)["action"][:-1], []
-        for budget, seed in itertools.product(self.budgets, range(self.seeds)):
-            found, seconds = _timed(self.actions, world, parent, budget, seed)
-            distance = 1.0 if found is None else abs(found - truth).sum(1).mean() / 2
-            rows.append({"budget": budget, "seed": seed, "seconds": seconds, "distance": distance})
-        return rows, None
-
-    def actions(self, world: DoorKey, model: Model | None, budget: int, seed: int) -> Any:
-        """``[9, 4]``: the distribution of each action that leads to the goal."""
-        if model is None:
-            board = TableWorld(world, START)
-            found = plan(
-                board, GOAL, self.method, weight=self.weight, samples=budget, check=False, seed=seed
-            )
-            index = {move: i for i, move in enumerate(MOVES)}
-            plans = np.array([[index[move] for move in each] for each in found.probabilities])
-            return np.average(np.eye(4)[plans], 0, list(found.probabilities.values()))
-        if self.method == "one pass":
-            return marginals(model, GOAL_QUERY)["action"][:-1]
-        if self.method == "corrected":
-            particles = round(
-                budget**0.5 / 2
-            )  # more samples cut the noise, more particles the bias
-            episodes = sample(
-                model,
-                GOAL_QUERY,
-                n=budget // particles,
-                particles=particles,
-                correct_with=world,
-                seed=seed,
-            )
-        else:
-            episodes = rollout(model, world, GOAL_QUERY, n=budget, greedy=False, seed=seed)
-        hits = episodes["action"][episodes.met, :-1]
-        return np.eye(4)[hits].mean(0) if len(hits) else None
+def _actions(world: DoorKey, model: Any, method: str, weight: float, budget: int, seed: int) -> Any:
+    """``[9, 4]``: the distribution of each action that leads to the goal."""
+    if model is None:
+        options: dict[str, Any] = {"weight": weight, "samples": budget, "check": False, "seed": seed}
+        found = plan(TableWorld(world, START), GOAL, method, **options).probabilities
+        return np.average(np.array([*found])[..., None] == [*MOVES], 0, [*found.values()])
+    if method == "one pass":
+        return marginals(model, GOAL_QUERY)["action"][:-1]
+    if method == "corrected":  # more samples cut the noise, and more particles the bias
+        each = round(budget**0.5 / 2)
+        drawn = sample(model, GOAL_QUERY, n=budget // each, particles=each, correct_with=world, seed=seed)
+    else:
+        drawn = rollout(model, world, GOAL_QUERY, n=budget, greedy=False, seed=seed)
+    hits = drawn["action"][drawn.met, :-1]
+    return np.eye(4)[hits].mean(0) if len(hits) else None
 
 
 def goal_query(read: Read) -> Batch:
-    steps = 300, 1000, 3000, 10_000, 30_000, 100_000
-    searches = {
-        "rejection": GoalQuery(method="rejection", budgets=(1, 3, 10, 30, 100, 300, 1000, 3000)),
-        "SMC": GoalQuery(method="smc", budgets=(30, 100, 300, 1000, 3000, 10_000, 30_000)),
-        "MCMC, weight 10": GoalQuery(method="mcmc", budgets=steps),
-        "MCMC, weight 1": GoalQuery(method="mcmc", budgets=steps, weight=1),
-    }
-    for name, search in searches.items():
-        yield {"name": name, "method": search.method}, search
     plain = next(job for labels, job in heatmap(read, 500) if "ship" in labels)
-    for name, parent in ("doorkey", plain), ("doorkey-best", best_trial()):
-        for method, each in ("one pass", (1,)), ("rollouts", (10, 30, 100, 300, 1000)):
-            job = GoalQuery(parent=parent, method=method, budgets=each)
-            yield {"name": name, "method": method}, job
-    job = GoalQuery(
-        parent=best_trial(),
-        method="corrected",
-        budgets=(30, 100, 300, 1000, 3000, 10_000, 30_000),
-        seeds=5,
-    )
-    yield {"name": "doorkey-best, corrected", "method": "corrected"}, job
+    steps = [1, 3, 10, 30, 100, 300, 1000, 3000, 10_000, 30_000, 100_000]
+    runs = [("rejection", "rejection", steps[:8], None), ("SMC", "smc", steps[3:10], None)]
+    runs += [(f"MCMC, weight {weight}", "mcmc", steps[5:], None) for weight in (10, 1)]
+    for name, parent in ("doorkey", plain), ("doorkey-best", BEST_JOB):
+        runs += [(name, "one pass", [1], parent), (name, "rollouts", steps[2:7], parent)]
+    runs += [("doorkey-best, corrected", "corrected", steps[3:10], BEST_JOB)]
+    for name, method, budgets, model in runs:
+        settings = {"method": method, "budgets": budgets, "weight": 1 if name.endswith(" 1") else 10}
+        yield {"name": name, "method": method}, Job(_distances, settings, parent=model)

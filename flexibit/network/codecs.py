@@ -16,6 +16,7 @@ from ..heads import Labels, Numbers
 from .guesses import SURE, Drift
 
 FAR = 10  # a value so many times the range of the others away from them is wild
+UNBOUNDED = -math.inf, math.inf
 MAX_ATOMS = 8
 ATOM = 1e-3  # in standard deviations, as the next: the width of the normal that stands for an atom
 MIN_DEVIATION = 0.02  # without a floor, sure targets swamp the loss
@@ -77,17 +78,15 @@ class Number:
     drift: Drift | None = None
     components: int = 1
     atoms: tuple[float, ...] = ()
-    bounds: tuple[float, float] = (-math.inf, math.inf)
+    bounds: tuple[float, float] = UNBOUNDED
     decimals: int | None = None
 
     @staticmethod
-    def fit(
-        values: np.ndarray, times: np.ndarray, components: int, bounds: tuple[float, float]
-    ) -> Number:
-        """From a column ``[N]``, with NaN for gaps, and its timesteps."""
+    def fit(values: np.ndarray, times: np.ndarray, components: int = 1, bounds: tuple[float, float] = UNBOUNDED, pushes: np.ndarray | None = None) -> Number:
+        """From a column ``[N]`` and its timesteps. With ``pushes``, ``[N, A]``, it may drift."""
         known = values[~np.isnan(values)]
         if len(known) == 0:
-            return Number(0, 1, (-100, 100), (-math.inf, math.inf), components=components)
+            return Number(0, 1, (-100, 100), UNBOUNDED, components=components)
         usual = usual_range(known)
         tame = np.where((values < usual[0]) | (values > usual[1]), np.nan, values)
         mean, deviation = _scale(tame)
@@ -100,7 +99,7 @@ class Number:
             (np.nanmin(tame) - 2 * deviation, np.nanmax(tame) + 2 * deviation),
             usual,
             _scale(changes)[1],
-            Drift.fit((tame - mean) / deviation, times),
+            None if pushes is None else Drift.fit((tame - mean) / deviation, times, pushes),
             components,
             atoms,
             (low, high) if low < high else bounds,

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..data.episodes import Episodes
 from ..data.schema import Factor, Schema
 from ..data.snippets import CUT, END, LAST, OVER, RETURN, REWARD, TERMINATED, Snippets
-from .codecs import Codec, Label, Number
+from .codecs import UNBOUNDED, Codec, Label, Number
 from .guesses import first_guesses
 
 WAVES = np.array([1.5, 3, 6, 12], np.float32)  # radians for each standard deviation
@@ -18,7 +17,6 @@ LEVELS = np.linspace(-1.5, 1.5, 5)  # standard deviations
 SPANS = np.array([0.5, 2, 8, 32, 128], np.float32)  # timesteps
 SOON = np.arange(1, 7)  # to arrive on the dot, the last few steps must be told apart
 MAX_REWARDS = 32  # with more distinct values than this, a reward is a real number
-UNBOUNDED = -math.inf, math.inf
 
 
 @dataclass(frozen=True)
@@ -39,18 +37,18 @@ class Encoding:
 
     @staticmethod
     def fit(data: Episodes, context: int, components: int = 5) -> Encoding:
-        t = data.timesteps
+        t, pushes = data.timesteps, data.tokens[:, real_actions(data.schema)]
         factors = [
-            Number.fit(tokens, t, components, (factor.low, factor.high))
-            if factor.labels is None
-            else Label(tuple(range(len(factor.labels))))
+            Label(tuple(range(len(factor.labels))))
+            if factor.labels is not None
+            else Number.fit(tokens, t, components, (factor.low, factor.high), pushes)
             for factor, tokens in zip(data.schema.factors, data.tokens.T, strict=True)
         ]
-        reward = replace(Number.fit(data.rewards, t, components, UNBOUNDED), drift=None)
+        reward = Number.fit(data.rewards, t, components)
         values = np.unique(data.rewards[~np.isnan(data.rewards)]).tolist()
         paid = Label(tuple(values)) if 0 < len(values) <= MAX_REWARDS else reward
         first = data.windows(context)
-        owed = Number.fit(data.returns_to_go[first], t[first], 1, UNBOUNDED)
+        owed = Number.fit(data.returns_to_go[first], t[first])
         owed = Number(owed.mean, owed.deviation, owed.limits, UNBOUNDED)
         return Encoding((*factors, Label((0, 1)), paid, owed), reward, max(data.longest - 1, 1))
 
@@ -81,7 +79,7 @@ class Encoding:
         for column, drift in drifts.items():
             values = (tokens[..., column] - numbers[column].mean) / numbers[column].deviation
             values[np.isnan(tame[..., [*numbers].index(column)])] = np.nan
-            guesses[:, :, column] = first_guesses(values, times, drift)
+            guesses[:, :, column] = first_guesses(values, times, tokens[..., real_actions(schema)], drift)
         rough, fine = self._time(evidence, np.reshape(clock, (-1, 1, 1)))
         plain, paid = (
             self._plain(tokens, now),
@@ -159,6 +157,10 @@ class Encoding:
         )
         hands = [clock * np.sin(angles), clock * np.cos(angles)]
         return rough, [1 - _fading(skipped), *(each * ~shown for each in gaps), *hands]
+
+
+def real_actions(schema: Schema) -> list[int]:
+    return [c for c, factor in enumerate(schema.factors) if factor.role == "action" and factor.labels is None]
 
 
 def plain_width(factors: tuple[Factor, ...]) -> int:

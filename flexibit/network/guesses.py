@@ -12,6 +12,8 @@ from functools import cached_property
 import numpy as np
 from scipy.ndimage import maximum_filter, median_filter
 
+from ..data.schema import as_label
+
 SURE = 2e-4  # the error of a guess that has never been wrong; float32 can resolve no finer
 JUMP = 6  # a change of so many times the usual size does not carry on
 LAGS = np.unique(np.geomspace(1, 1000, 24).round().astype(int))
@@ -29,6 +31,7 @@ class Drift:
         stride: the root mean square of the rest's change in a step.
         lags: rows of a lag and two regressions over it. One is on the rest and its last change,
             with their two weights and the variance left. The other is on the rest alone.
+        pushed: one more, over a single step, that has the real-valued actions too.
     """
 
     periods: tuple[float, ...]
@@ -36,10 +39,11 @@ class Drift:
     spread: float
     stride: float
     lags: tuple[tuple[float, ...], ...]
+    pushed: tuple[float, ...] = ()
 
     @staticmethod
-    def fit(values: np.ndarray, times: np.ndarray) -> Drift | None:
-        """From a column ``[N]`` and its timesteps. None if nothing here is any guide."""
+    def fit(values: np.ndarray, times: np.ndarray, pushes: np.ndarray) -> Drift | None:
+        """From a column ``[N]``, its timesteps and any actions ``[N, A]``. None if nothing here is any guide."""
 
         def earlier(column: np.ndarray, lag: int) -> np.ndarray:
             return np.where(times - np.roll(times, lag) == lag, np.roll(column, lag), np.nan)
@@ -62,7 +66,7 @@ class Drift:
             if len(pairs := pairs[~np.isnan(pairs).any(1)]) >= 10 and (seen.sum() > 20 * lag):
                 fits = (_regression(pairs[:, :k], pairs[:, 2], lag / seen.sum()) for k in (2, 1))
                 lags.append(np.hstack([lag, *fits]))
-        if len(lags) == 1 or lags[1][-1] > 0.8:
+        if len(lags) == 1 or lags[1][-1] > 0.5 and np.nanstd(rest) > 0.95:
             return None
         # Past the lags that the data can tell, the longest is taken over and over.
         longest, *_, kept, variance = lags[-1]
@@ -75,10 +79,11 @@ class Drift:
             )
             far = kept**times_over, grown * (1 + has_trend * lag / seen.sum())
             lags.append(np.array([lag, far[0], 0, far[1], *far]))
-        table = tuple(map(tuple, np.array(lags).tolist()))
-        return Drift(
-            periods, tuple(terms.tolist()), max(float(np.nanstd(rest)), SURE), stride, table
-        )
+        steps = np.c_[np.roll(np.c_[rest, change, pushes], 1, 0), rest]
+        steps = steps[~np.isnan(steps).any(1) & (np.diff(times, prepend=0) == 1) & (np.roll(change, 1) != 0)]
+        pushed = _regression(steps[:, :-1], steps[:, -1], 0) if pushes.size and len(steps) > 100 else []
+        spread, table = max(float(np.nanstd(rest)), SURE), as_label(np.array(lags))
+        return Drift(periods, as_label(terms), spread, float(stride), table, as_label(pushed))
 
     @cached_property
     def table(self) -> np.ndarray:
@@ -121,7 +126,7 @@ def _seasons(changes: np.ndarray, times: np.ndarray) -> tuple[float, ...]:
     return tuple(np.where(is_whole, periods.round(), periods).tolist())
 
 
-def first_guesses(values: np.ndarray, times: np.ndarray, drift: Drift) -> np.ndarray:
+def first_guesses(values: np.ndarray, times: np.ndarray, pushes: np.ndarray, drift: Drift) -> np.ndarray:
     """From standardised ``[B, T]``, with NaN where hidden, to ``[B, T, 4]``.
 
     The last shown value is carried forwards and the next one backwards, and the two are weighed
@@ -137,7 +142,12 @@ def first_guesses(values: np.ndarray, times: np.ndarray, drift: Drift) -> np.nda
     rest, change = rest.take(nearest), change.take(nearest)
     kept, carried, variance, *alone = drift.table.take(abs(t - t.take(nearest)), 1, mode="clip")
     guess = np.where(np.isnan(change), alone[0] * rest, kept * rest + carried * change)
-    weight = ~np.isnan(rest) / np.maximum(np.where(np.isnan(change), alone[1], variance), 1e-21)
+    variance = np.where(np.isnan(change), alone[1], variance)
+    if drift.pushed:  # the step just after a shown action
+        found = np.dstack([rest[:size], change[:size], pushes])[:, :-1] @ drift.pushed[:-1]
+        follows = ~np.isnan(found + values[:, :-1]) & np.isnan(values[:, 1:]) & (np.diff(times) == 1)
+        guess[:size, 1:][follows], variance[:size, 1:][follows] = found[follows], drift.pushed[-1]
+    weight = ~np.isnan(rest) / np.maximum(variance, 1e-21)
     total, shared = np.where(weight > 0, weight * guess, 0), weight * (1 - alone[0] ** 2)
     # What each side has forgotten, it fills in from the baseline, and that must not count twice.
     weight = weight[:size] + weight[size:, ::-1] - np.minimum(shared[:size], shared[size:, ::-1])
