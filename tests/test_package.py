@@ -3,11 +3,15 @@ import subprocess
 import sys
 
 import matplotlib as mpl
+import numpy as np
 import pandas as pd
+import pytest
+from matplotlib.backends.backend_pdf import PdfPages
+from matplotlib.figure import Figure
 from reference import TINY
 
 import flexibit as fb
-from flexibit import plots
+from flexibit import masks, plots
 
 
 def test_importing_loads_nothing_that_draws():
@@ -42,3 +46,75 @@ def test_long_labels_stay_distinct():
     data = fb.Trajectories.from_arrays({"s": [labels]})
     ticks = plots.beliefs(data.schema, fb.marginals(fb.Counted(data))).axes[0].get_yticklabels()
     assert len({tick.get_text() for tick in ticks}) == 2
+
+
+TABLE = pd.DataFrame({"gain": [1, 2], "low": [0.5, 1], "high": [2, 3]})
+WALK = pd.DataFrame({"x": [0, 1, 2], "y": [0, 0, 1], "goal_x": -2, "goal_y": -2})
+ONE_PANEL = {
+    "lines": lambda world, data: (TABLE, "x", "y"),
+    "bars": lambda world, data: (TABLE, "x", "y"),
+    "heatmaps": lambda world, data: ({"": TABLE}, "x", "y"),
+    "intervals": lambda world, data: ({"": TABLE}, "x"),
+    "beliefs": lambda world, data: (world.schema, {"action": np.full((10, 4), 0.25)}),
+    "frames": lambda world, data: ({"": np.zeros((4, 4, 3))},),
+    "paths": lambda world, data: (world.layout, {"": (data, fb.Query())}),
+    "frequencies": lambda world, data: (world.layout, {"": np.ones((16, 4))}, "share"),
+    "mask_grid": lambda world, data: (
+        world.schema,
+        {"": masks.draw("bc", world.schema, data.snippets(10)[:1], np.random.default_rng(0))},
+    ),
+    "particles": lambda world, data: ([{"a": 1.0}], "ab"),
+    "maze": lambda world, data: ({"": [WALK]},),
+}
+
+
+@pytest.mark.parametrize("name", ONE_PANEL)
+def test_one_panel_goes_in_the_readers_own_axes_and_nowhere_else(name, world, data):
+    figure = Figure()
+    other, _, mine, _ = figure.subfigures(1, 2)[1].subplots(2, 2).flat
+    options = {"ranges": [(1, 3)]} if name == "heatmaps" else {}
+    assert getattr(plots, name)(*ONE_PANEL[name](world, data), **options, ax=mine) is figure
+    figure.savefig(io.BytesIO())
+    assert mine.has_data() and not other.has_data()
+    assert figure.legends == [] and figure.get_supxlabel() == ""
+
+
+def test_several_panels_do_not_go_in_one_axes():
+    with pytest.raises(ValueError, match="one panel, and this one has 2"):
+        plots.lines({"a": TABLE, "b": TABLE}, "x", "y", ax=Figure().subplots())
+
+
+def test_a_pdf_has_type_42_fonts_and_a_book_of_pdfs_keeps_the_readers(tmp_path):
+    figure = plots.lines(TABLE, "across", "y")
+    figure.savefig(tmp_path / "one.pdf")
+    pdf = (tmp_path / "one.pdf").read_bytes()
+    assert b"/FontFile2" in pdf and b"/Type3" not in pdf and mpl.rcParams["pdf.fonttype"] == 3
+    # Its fonts are written later, and would not match text that was encoded for Type 42.
+    for name, save in ("ours", type(figure).savefig), ("plain", Figure.savefig):
+        with PdfPages(tmp_path / name, metadata={"CreationDate": None}) as pages:
+            save(figure, pages, format="pdf")
+        figure.set_layout_engine("none")  # it would settle a little further with each draw
+    assert (tmp_path / "ours").read_bytes() == (tmp_path / "plain").read_bytes()
+
+
+def test_no_two_series_look_alike():
+    table = pd.DataFrame(np.ones((2, 43)), columns=[*range(40), "exact", "exact too", "Bayes"])
+    lines = plots.lines(table, "x", "y").axes[0].lines
+    assert len({(line.get_color(), str(line._dash_pattern)) for line in lines}) == 43
+    assert len({line.get_color() for line in lines[:7]}) == 7
+    bars = plots.bars(table[:1], "x", "y").axes[0].patches
+    assert len({(bar.get_facecolor(), bar.get_hatch()) for bar in bars}) == 43
+
+
+def test_a_maze_marks_each_paths_start_goal_and_end():
+    marks = plots.maze({"": [WALK]}).axes[0].collections
+    assert [each.get_offsets().tolist() for each in marks] == [[[0, 0]], [[-2, -2]], [[2, 1]]]
+
+
+def test_figure_2_colours_a_shown_token_alike_above_and_below(model):
+    shown = np.zeros((1, 10, 3), bool)
+    shown[0, :4] = True
+    top, _, bottom = plots.architecture(model, fb.Mask(shown, ~shown, True)).axes
+    above, below = (ax.collections[0].get_array() for ax in (top, bottom))
+    assert np.array_equal(above[:3] == 1, shown[0].T) and np.array_equal(below[:3] == 1, shown[0].T)
+    assert above[3].tolist() == [1] * 10  # the return goes in at every timestep

@@ -3,147 +3,106 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from math import ceil
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.patches import Patch, Rectangle
 from matplotlib.path import Path
 
 from ..data.trajectories import Trajectories
 from ..queries.query import Query
 from ..worlds.doorkey.layout import MOVES, Layout
-from .style import BLUE, GREEN, GREY, INK, PALE, RED, SHADES, WIDTH, canvas, plain, styled
+from .style import BLUE, GREEN, GREY, INK, PALE, RED, SHADES, WIDTH, Sheet, mark, square, styled
 
 KEY = Path.make_compound_path(
     Path.circle((-0.6, 0), 0.36),
     Path([(-0.24, 0), (1, 0), (1, -0.42), (0.6, 0), (0.6, -0.42)], [1, 2, 2, 1, 2]),
 )
 """A marker in the shape of a key."""
-KEY_LOOK: dict[str, Any] = {
-    "ls": "",
-    "marker": KEY,
-    "ms": 11,
-    "mfc": "none",
-    "mec": "#A86F00",
-    "mew": 1.3,
-}
-PIN_LOOK: dict[str, Any] = {"ls": "", "marker": "o", "ms": 12, "mfc": "none", "mec": INK}
-DOOR_LOOK: dict[str, Any] = {"fc": "#F6D9C4", "ec": "#E5A070", "hatch": "|||"}
-GOAL_LOOK: dict[str, Any] = {"fc": "#B5E6D6", "ec": GREEN}
 
 
-def _board(ax: Axes, layout: Layout, ticks: bool = True, letters: bool = True) -> None:
-    for x, y in set(layout.cells) - layout.floor:
-        ax.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, color=GREY, linewidth=0, zorder=2))
+def _board(ax: Axes, layout: Layout, letters: bool = True) -> None:
+    for cell in set(layout.cells) - layout.floor:
+        square(ax, cell, color=GREY, linewidth=0, zorder=2)
     for (x, y), letter, colour in (layout.door, "D", RED), (layout.goal, "G", GREEN):
-        ax.add_patch(Rectangle((x - 0.46, y - 0.46), 0.92, 0.92, fill=False, ec=colour, zorder=2))
-        if ticks and letters:
+        square(ax, (x, y), 0.92, fill=False, ec=colour, zorder=2)
+        if letters:
             ax.text(x - 0.41, y - 0.4, letter, color=colour, va="top", size=7, weight="bold")
-    xs, ys = np.arange(layout.width) + 1, np.arange(layout.height) + 1
-    ax.set(xlim=(0.5, xs[-1] + 0.5), ylim=(ys[-1] + 0.5, 0.5), aspect="equal")
-    ax.set(xticks=xs if ticks else [], yticks=ys if ticks else [])
-    ax.set_xticks(xs - 0.5, minor=True)
-    ax.set_yticks(ys - 0.5, minor=True)
+    for axis, size in (ax.xaxis, layout.width), (ax.yaxis, layout.height):
+        axis.set_ticks(range(1, size + 1))
+        axis.set_ticks(np.arange(size) + 0.5, minor=True)
+    ax.set(xlim=(0.5, layout.width + 0.5), ylim=(layout.height + 0.5, 0.5), aspect="equal")
     ax.grid(True, which="minor", color=PALE)
     ax.tick_params(which="both", length=0, labelsize=8)
     ax.spines[:].set(visible=True, color=GREY)
-    if ticks:
-        ax.set(xlabel="x", ylabel="y")
-        ax.label_outer()
 
 
 @styled
-def frames(images: Mapping[str, np.ndarray], columns: int = 5) -> Figure:
+def frames(images: Mapping[str, np.ndarray], columns: int = 5, *, ax: Axes | None = None) -> Figure:
     """MiniGrid's own pictures, each under its title.
 
     Args:
         images: by title, arrays ``[height, width, 3]``.
         columns: the pictures in a row.
+        ax: your own axes to draw in, if there is only one panel.
 
     Returns:
         The figure.
     """
-    rows = -(-len(images) // columns)
-    figure, axes = canvas(rows, columns, rows * (WIDTH / columns + 0.25))
-    for ax in axes.flat:
-        ax.axis("off")
-    for ax, (title, image) in zip(axes.flat, images.items(), strict=False):
+    sheet = Sheet(images, ax, ceil(len(images) / columns) * (WIDTH / columns + 0.25), columns)
+    for ax, image in sheet.panels(images.values(), "", ""):
         ax.imshow(image)
-        ax.set_title(plain(title))
-    return figure
+        ax.axis("off")
+    return sheet.figure
 
 
 @styled
-def paths(layout: Layout, episodes: Mapping[str, tuple[Trajectories, Query]]) -> Figure:
+def paths(
+    layout: Layout, episodes: Mapping[str, tuple[Trajectories, Query]], *, ax: Axes | None = None
+) -> Figure:
     """The first episode of each entry, with the cells that its query pinned.
 
     Args:
         layout: the world's map.
         episodes: by title, some episodes and the query that they answer.
+        ax: your own axes to draw in, if there is only one panel.
 
     Returns:
         The figure.
     """
-    figure, axes = canvas(1, len(episodes), min(WIDTH / len(episodes), 2.4) + 1.3)
-    for ax, (title, (data, query)) in zip(axes.flat, episodes.items(), strict=True):
+    sheet = Sheet(episodes, ax, min(WIDTH / len(episodes), 2.4) + 1.3, sharey=True)
+    arrow = {"arrowstyle": "-|>", "color": BLUE, "mutation_scale": 7}
+    for ax, (data, query) in sheet.panels(episodes.values(), "x", "y"):
         _board(ax, layout, letters=False)
-        for (x, y), look in (layout.door, DOOR_LOOK), (layout.goal, GOAL_LOOK):
-            ax.add_patch(Rectangle((x - 0.46, y - 0.46), 0.92, 0.92, **look))
-        steps = data.select(0).to_frame()
+        ax.title.set(size=8.5, linespacing=1.4)
+        steps, pins = data.select(0).to_frame(), query.pins.get("agent", {})
         cells = np.array(steps.agent.tolist(), float)
         for here, move in zip(cells, np.diff(cells, axis=0), strict=False):
             # Each arrow keeps to its right, so that a step back does not hide the step out.
             start = here + 0.07 * np.array([-move[1], move[0]]) / max(abs(move).sum(), 1)
             if move.any():
-                arrow: dict[str, Any] = {
-                    "arrowstyle": "-|>",
-                    "color": BLUE,
-                    "mutation_scale": 7,
-                    "shrinkA": 2,
-                    "shrinkB": 2,
-                }
                 ax.annotate("", start + move, start, arrowprops=arrow)
-        ax.scatter(*cells[0], 26, BLUE, marker="s", zorder=4)
-        ax.scatter(*cells[-1], 60, BLUE, marker="*", zorder=4)
-        for x, y in {steps.key[0], *query.pins.get("key", {}).values()}:
-            ax.plot(x - 0.22, y + 0.31, **KEY_LOOK | {"ms": 9}, zorder=5)
-        pins = query.pins.get("agent", {})
-        for x, y in set(pins.values()):
+        pinned = sorted(set(pins.values()))
+        keys = np.add(sorted({steps.key[0], *query.pins.get("key", {}).values()}), (-0.22, 0.31))
+        for x, y in pinned:
             times = ",".join(str(t) for t, cell in pins.items() if cell == (x, y))
-            ax.plot(x, y, **PIN_LOOK, zorder=3)
-            ax.text(
-                x + 0.47, y - 0.45, times, ha="right", va="top", size=7.5, weight="bold", zorder=5
-            )
-        ax.set_title(plain(title), size=8.5, linespacing=1.4)
-    handles = {
-        "start": Line2D([], [], ls="", marker="s", color=BLUE),
-        "end": Line2D([], [], ls="", marker="*", ms=9, color=BLUE),
-        "pinned, at that step": Line2D([], [], **PIN_LOOK),
-        "key: at first, or pinned": Line2D([], [], **KEY_LOOK),
-        "door": Patch(**DOOR_LOOK),
-        "exit": Patch(**GOAL_LOOK),
-    }
-    figure.legend(
-        handles.values(),
-        handles,
-        loc="outside lower center",
-        ncols=6,
-        columnspacing=1,
-        handletextpad=0.4,
-    )
-    return figure
+            ax.text(x + 0.47, y - 0.45, times, ha="right", va="top", size=7.5, weight="bold")
+        handles = {
+            "start": mark(ax, cells[0], "s", 26, BLUE),
+            "end": mark(ax, cells[-1], "*", 60, BLUE),
+            "pinned, at that step": mark(ax, pinned, "o", 144, "none", ec=INK),
+            "key: at first, or pinned": mark(ax, keys, KEY, 90, "none", ec="#A86F00"),
+            "door": square(ax, layout.door, 0.92, fc="#F6D9C4", ec="#E5A070", hatch="|||"),
+            "exit": square(ax, layout.goal, 0.92, fc="#B5E6D6", ec=GREEN),
+        }
+    return sheet.with_legend(handles, "lower", ncols=6, columnspacing=1, handletextpad=0.4)
 
 
 @styled
 def marginal_rows(
-    layout: Layout,
-    rows: Mapping[str, np.ndarray],
-    given: Collection[int] = (),
-    of: str = "agent",
+    layout: Layout, rows: Mapping[str, np.ndarray], given: Collection[int] = (), of: str = "agent"
 ) -> Figure:
     """A row of boards for each ``[T, cells]`` array of probabilities.
 
@@ -156,50 +115,43 @@ def marginal_rows(
     Returns:
         The figure.
     """
-    steps = len(next(iter(rows.values())))
-    figure, axes = canvas(len(rows), steps, 0.72 * len(rows) + 1.2)
-    for row, (name, belief) in zip(axes, rows.items(), strict=True):
-        for ax, cells in zip(row, belief, strict=True):
-            image = ax.imshow(
-                cells.reshape(layout.width, layout.height).T,
-                cmap=SHADES,
-                vmin=0,
-                vmax=1,
-                extent=(0.5, layout.width + 0.5, layout.height + 0.5, 0.5),
-                interpolation="none",
-            )
-            _board(ax, layout, ticks=False)
-        row[0].set_ylabel(plain(name), size=8)
-    for t, ax in enumerate(axes[0]):
-        ax.set_title(("given\n" if t in given else "") + f"t = {t}", size=8.5)
+    boards = np.concatenate(list(rows.values())).reshape(-1, layout.width, layout.height)
+    titles = ["given\n" * (t in given) + f"t = {t}" for t in range(len(boards) // len(rows))]
+    sheet = Sheet.strips(rows, titles, 0.72 * len(rows) + 1.3)
+    extent = 0.5, layout.width + 0.5, layout.height + 0.5, 0.5
+    for ax, cells in zip(sheet.axes, boards, strict=True):
+        image = ax.imshow(cells.T, SHADES, vmin=0, vmax=1, extent=extent, interpolation="none")
+        _board(ax, layout, letters=False)
     label = f"probability that the {of} is in the cell"
-    figure.colorbar(image, ax=axes, location="bottom", label=label, shrink=0.4, aspect=30)
-    return figure
+    sheet.scale(image, label, location="bottom", shrink=0.4, pad=0.1)
+    return sheet.figure
 
 
 @styled
-def frequencies(layout: Layout, tables: Mapping[str, np.ndarray], label: str) -> Figure:
+def frequencies(
+    layout: Layout, tables: Mapping[str, np.ndarray], label: str, *, ax: Axes | None = None
+) -> Figure:
     """Each ``[cells, 4]`` array as four wedges a cell, one on the side that each move leaves by.
 
     Args:
         layout: the world's map.
         tables: by title, the arrays.
         label: of the colour bar.
+        ax: your own axes to draw in, if there is only one panel.
 
     Returns:
         The figure.
     """
-    figure, axes = canvas(1, len(tables), min(6.6 / len(tables), 2.6) + 0.6)
+    sheet = Sheet(tables, ax, min(6.6 / len(tables), 2.6) + 0.6, sharey=True)
     wedges = [
         [(x, y), (x + (dx - dy) / 2, y + (dy - dx) / 2), (x + (dx + dy) / 2, y + (dy + dx) / 2)]
         for x, y in layout.cells
         for dx, dy in MOVES.values()
     ]
     top = max(np.nanmax(table) for table in tables.values())
-    for ax, (title, table) in zip(axes.flat, tables.items(), strict=True):
+    for ax, table in sheet.panels(tables.values(), "x", "y"):
         shaded = PolyCollection(wedges, array=table.ravel(), cmap=SHADES, clim=(0, top), ec="white")
         ax.add_collection(shaded)
         _board(ax, layout)
-        ax.set_title(plain(title))
-    figure.colorbar(shaded, ax=axes, label=label, shrink=0.85, pad=0.02)
-    return figure
+    sheet.scale(shaded, label, shrink=0.85)
+    return sheet.figure

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from math import ceil
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,54 +14,44 @@ from matplotlib.patches import FancyBboxPatch, Patch
 from ..data.schema import Schema
 from ..data.snippets import Mask
 from ..network.model import Model
-from .style import BLUE, GREY, INK, ORANGE, PALE, SKY, canvas, plain, styled
+from .style import BLUE, GREY, INK, ORANGE, PALE, SKY, Sheet, centred, name_rows, plain, styled
 
 ROLES = {"hidden": PALE, "shown": BLUE, "hidden, and predicted": ORANGE}
+LEGEND = {role: Patch(color=colour) for role, colour in ROLES.items()}
 
 
-def _tokens(ax: Axes, schema: Schema, mask: Mask) -> None:
-    """The first snippet's mask, with the return-to-go as a last row of one token."""
+def _tokens(ax: Axes, schema: Schema, mask: Mask, return_at: slice = slice(1)) -> None:
+    """The first snippet's mask, with the return-to-go in a last row, at those timesteps."""
     roles = (mask.shown[0] + 2.0 * mask.target[0]).T
-    last = np.full((1, roles.shape[1]), np.nan)
-    last[0, 0] = np.ravel(mask.show_return)[0]
-    roles = np.vstack([roles, last])
+    roles = np.pad(roles, [(0, 1), (0, 0)], constant_values=np.nan)
+    roles[-1, return_at] = np.ravel(mask.show_return)[0]
     across, down = np.arange(roles.shape[1]), np.arange(len(roles))
     shades = ListedColormap(list(ROLES.values()))
     ax.pcolormesh(across, down, roles, cmap=shades, vmin=0, vmax=2, ec="white", linewidth=1.5)
     for row, t in np.argwhere(roles == 2):
-        ax.text(t, row, "?", ha="center", va="center", color=INK, size=8)
-    ax.set_yticks(down, [*map(plain, schema.names), "return"])
-    ax.set(xticks=across, ylim=(len(roles) - 0.5, -0.5))
+        centred(ax, (t, row), "?", color=INK, size=8)
+    name_rows(ax, [*schema.names, "return"])
+    ax.set(xticks=across, frame_on=False)
     ax.tick_params(length=0, labelsize=8)
-    ax.spines[:].set_visible(False)
-
-
-def _key(figure: Figure) -> None:
-    patches = [Patch(color=colour) for colour in ROLES.values()]
-    figure.legend(patches, ROLES, loc="outside upper center", ncols=3)
 
 
 @styled
-def mask_grid(schema: Schema, masks: Mapping[str, Mask]) -> Figure:
+def mask_grid(schema: Schema, masks: Mapping[str, Mask], *, ax: Axes | None = None) -> Figure:
     """The paper's Figure 1: the first snippet of each mask.
 
     Args:
         schema: of the data.
         masks: by title.
+        ax: your own axes to draw in, if there is only one panel.
 
     Returns:
         The figure.
     """
-    rows = -(-len(masks) // 2)
-    figure, axes = canvas(rows, 2, 0.75 + rows * (0.45 + 0.2 * len(schema.factors)))
-    for ax, (title, mask) in zip(axes.flat, masks.items(), strict=False):
+    height = 0.75 + ceil(len(masks) / 2) * (0.45 + 0.2 * len(schema.factors))
+    sheet = Sheet(masks, ax, height, 2, sharey=True)
+    for ax, mask in sheet.panels(masks.values(), "timestep", ""):
         _tokens(ax, schema, mask)
-        ax.set(title=plain(title), xlabel="timestep")
-        ax.label_outer()
-    for ax in axes.flat[len(masks) :]:
-        ax.remove()
-    _key(figure)
-    return figure
+    return sheet.with_legend(LEGEND)
 
 
 @styled
@@ -74,10 +65,12 @@ def architecture(model: Model, mask: Mask) -> Figure:
     Returns:
         The figure.
     """
-    figure, axes = canvas(3, 1, 5.2, sharex=True, height_ratios=[1, 2.6, 0.75])
-    top, middle, bottom = axes.flat
-    _tokens(top, model.schema, Mask(mask.shown, np.zeros_like(mask.target), mask.show_return))
-    _tokens(bottom, model.schema, Mask(np.zeros_like(mask.shown), mask.target))
+    sheet = Sheet([""] * 3, None, 5.2, 1, sharex=True, height_ratios=[1, 2.6, 0.75])
+    top, middle, bottom = sheet.axes
+    # The return goes in at every timestep. It is never predicted, so its row is cut off below.
+    given = Mask(mask.shown, np.zeros_like(mask.target), mask.show_return)
+    _tokens(top, model.schema, given, return_at=slice(None))
+    _tokens(bottom, model.schema, mask)
     bottom.set(xlabel="timestep", ylim=(len(model.schema.factors) - 0.5, -0.5))
     steps, shape = np.arange(model.context), model.shape
     stages = {
@@ -86,44 +79,37 @@ def architecture(model: Model, mask: Mask) -> Figure:
         0: "a distribution for\nevery token",
     }
     for t in steps:
-        middle.plot(
-            np.column_stack([steps, np.full_like(steps, t)]).T,
-            np.tile([[3], [1.5]], len(steps)),
-            color=INK if t == steps[len(steps) // 2] else PALE,
-            linewidth=0.7,
-            zorder=1 + (t == steps[len(steps) // 2]),
-        )
+        colour, layer = (INK, 2) if t == len(steps) // 2 else (PALE, 1)
+        middle.plot([steps, np.full_like(steps, t)], [3, 1.5], c=colour, lw=0.7, zorder=layer)
         for start, end in (3.9, 3.25), (1.25, 0.25), (-0.25, -0.8):
-            middle.annotate(
-                "", (t, end), (t, start), arrowprops={"arrowstyle": "->", "color": GREY}
-            )
+            middle.annotate("", (t, end), (t, start), arrowprops={"arrowstyle": "->", "ec": GREY})
         for y in stages:
             box = (t - 0.25, y - 0.17), 0.5, 0.34, "round,pad=0.06"
             middle.add_patch(FancyBboxPatch(*box, fc=SKY, ec=INK, linewidth=0.6, zorder=3))
-    middle.set_yticks(list(stages), stages.values())
-    middle.set_ylim(-0.85, 3.95)
+    middle.set(yticks=list(stages), yticklabels=stages.values(), ylim=(-0.85, 3.95), frame_on=False)
     middle.tick_params(length=0)
-    middle.spines[:].set_visible(False)
-    _key(figure)
-    return figure
+    return sheet.with_legend(LEGEND)
 
 
 @styled
-def particles(steps: Sequence[Mapping[str, float]], target: str) -> Figure:
+def particles(
+    steps: Sequence[Mapping[str, float]], target: str, *, ax: Axes | None = None
+) -> Figure:
     """For each number of moves, a column of states with their shares of the weight.
 
     Args:
         steps: for each number of moves, ``{state: share}``.
         target: whose prefixes stand out.
+        ax: your own axes to draw in.
 
     Returns:
         The figure.
     """
-    figure, axes = canvas(1, 1, 2.9)
-    ax = axes[0, 0]
+    sheet = Sheet([""], ax, 2.9)
+    (ax,) = sheet.axes
     for t, shares in enumerate(steps):
         on_track = [target.startswith(state) for state in shares]
-        ranks, colours = np.arange(len(shares)) + 1, np.where(on_track, ORANGE, SKY)
+        ranks, colours = range(1, len(shares) + 1), np.where(on_track, ORANGE, SKY)
         ax.barh(ranks, 0.92 * np.array(list(shares.values())), 0.8, t - 0.46, color=colours)
         for rank, state in zip(ranks, shares, strict=True):
             ax.text(t - 0.43, rank, plain(state or "(empty)"), va="center", family="monospace")
@@ -132,8 +118,5 @@ def particles(steps: Sequence[Mapping[str, float]], target: str) -> Figure:
     ax.set_xticks(np.arange(len(steps)) + 0.5, minor=True)
     ax.grid(True, which="minor", axis="x")
     ax.invert_yaxis()
-    labels = "weight of a prefix of the target", "weight of any other state"
-    figure.legend(
-        [Patch(color=ORANGE), Patch(color=SKY)], labels, loc="outside upper center", ncols=2
-    )
-    return figure
+    kinds = {"weight of a prefix of the target": ORANGE, "weight of any other state": SKY}
+    return sheet.with_legend({kind: Patch(color=colour) for kind, colour in kinds.items()})
