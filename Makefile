@@ -29,8 +29,8 @@ run: $(READY)  ## run one chapter with other parameters: ONLY=03 SET="steps=1500
 	$(BIN)/python -m scripts.execute_notebooks $(ONLY) --set $(SET)
 
 baselines: $(READY)  ## accept the figures as they are now
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest tests/test_figures.py --update-baselines \
-		-k test_chapter -n auto --maxprocesses 4
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest notebooks --update-baselines \
+		-n auto --maxprocesses 4 --dist loadfile
 
 bench: $(READY)  ## measure speed into flexibit/shipped/benchmarks; ONLY=training picks one
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks $(ONLY)

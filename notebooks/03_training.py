@@ -15,7 +15,8 @@
 # them? This chapter builds the network and trains it from scratch on random masks, while we watch
 # each task's loss fall towards its Bayes floor. The chapter runs in about a minute.
 #
-# To run this chapter, install the library: `pip install "PATH/TO/flexibit[notebooks]"`.
+# To run this chapter, go to your copy of the repository, with Python 3.11 or later. Run
+# `pip install ".[notebooks]"`, and then `jupyter lab notebooks`.
 
 # %% tags=["parameters"]
 seed = 0

@@ -15,7 +15,8 @@
 # scores each on all eight tasks, and argues four hypotheses from the result. This chapter repeats
 # the experiment, adds error bars, and gives each claim a verdict.
 #
-# To run this chapter, install the library: `pip install "PATH/TO/flexibit[notebooks]"`.
+# To run this chapter, go to your copy of the repository, with Python 3.11 or later. Run
+# `pip install ".[notebooks]"`, and then `jupyter lab notebooks`.
 
 # %% tags=["parameters"]
 folder = None  # or where your own `flexibit reproduce` wrote its results

@@ -17,7 +17,8 @@
 # Python. It then takes the step that the note ends on, and checks every method against the exact
 # answer.
 #
-# To run this chapter, install the library: `pip install "PATH/TO/flexibit[notebooks]"`.
+# To run this chapter, go to your copy of the repository, with Python 3.11 or later. Run
+# `pip install ".[notebooks]"`, and then `jupyter lab notebooks`.
 
 # %% tags=["parameters"]
 seed = 0

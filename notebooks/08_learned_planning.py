@@ -15,7 +15,8 @@
 # afresh each time. FlexiBiT has paid in advance, by training. This chapter sets the two against
 # each other, and then joins them.
 #
-# To run this chapter, install the library: `pip install "PATH/TO/flexibit[notebooks]"`.
+# To run this chapter, go to your copy of the repository, with Python 3.11 or later. Run
+# `pip install ".[notebooks]"`, and then `jupyter lab notebooks`.
 
 # %% tags=["parameters"]
 seed = 0

@@ -25,7 +25,8 @@
 # `fb.train(data)` with no options is the place to start: it takes a minute or two, and prepares for
 # every query. This chapter works through three cases, with shorter runs to save time. *Limits and formats* has the fine print.
 #
-# To run this chapter, install the library: `pip install "PATH/TO/flexibit[notebooks]"`.
+# To run this chapter, go to your copy of the repository, with Python 3.11 or later. Run
+# `pip install ".[notebooks]"`, and then `jupyter lab notebooks`.
 
 # %% tags=["parameters"]
 seed = 0

@@ -14,7 +14,8 @@
 # Every number and figure in this book comes from code in its repository. Short computations run
 # when the book is built. Long ones are stored, and one command remakes them.
 #
-# To run this chapter, install the library: `pip install "PATH/TO/flexibit[notebooks]"`.
+# To run this chapter, go to your copy of the repository, with Python 3.11 or later. Run
+# `pip install ".[notebooks]"`, and then `jupyter lab notebooks`.
 
 # %% tags=["parameters"]
 folder = None  # or where your own `flexibit reproduce` wrote its results

@@ -15,7 +15,8 @@
 # people? This chapter asks four questions about pairs of people playing the cooking game Overcooked,
 # and scores each answer beside the simplest rivals.
 #
-# To run this chapter, install the library: `pip install "PATH/TO/flexibit[notebooks]"`.
+# To run this chapter, go to your copy of the repository, with Python 3.11 or later. Run
+# `pip install ".[notebooks]"`, and then `jupyter lab notebooks`.
 
 # %% tags=["parameters"]
 seed = 0

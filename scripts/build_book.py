@@ -2,36 +2,90 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
+import nbformat
 import yaml
+from markdown_it import MarkdownIt
 
 from .execute_notebooks import ROOT, chapters, execute_all
 from .pages import as_page, titles
 
 ADDRESS = "FLEXIBIT_REPOSITORY"
 """The one setting that names the repository, such as https://github.com/OWNER/NAME."""
+INSTALL = """\
+To run this chapter, go to your copy of the repository, with Python 3.11 or later. Run
+`pip install ".[notebooks]"`, and then `jupyter lab notebooks`."""
+"""What each chapter says in the repository. The book puts its own instructions in its place."""
+DOWNLOADED = """\
+To run this chapter, give these commands in the folder that holds it, in a virtual environment with
+Python 3.11 or later:"""
+ON_THE_PAGE = """\
+To run this chapter, <a href="../_sources/notebooks/{name}" download>download it</a>.
+Then give these commands in the same folder, in a virtual environment with Python 3.11 or later:"""
 
 
-def configured(numbers: dict[str, str], address: str | None) -> str:
-    config = yaml.safe_load((ROOT / "_config.yml").read_text())
-    fetch = (
-        f"git clone {address} flexibit && cd flexibit"
-        if address
-        else "cd flexibit  # your copy of the repository"
+def build_wheel(folder: Path) -> Path:
+    """Build from a copy, which keeps build/ and stale files out of the checkout."""
+    with tempfile.TemporaryDirectory() as copy:
+        shutil.copytree(ROOT / "flexibit", Path(copy) / "flexibit")
+        for name in "pyproject.toml", "README.md", "LICENSE":
+            shutil.copy(ROOT / name, copy)
+        options = "--quiet", "--quiet", "--wheel", "--no-isolation", "--outdir", folder
+        subprocess.run([sys.executable, "-m", "build", *options, copy], check=True)
+    (wheel,) = folder.glob("*.whl")
+    return wheel
+
+
+def install_line(wheel: Path, address: str | None) -> str:
+    """From the repository if it has an address, and otherwise from the wheel that the book carries.
+
+    Only the reader's browser knows where a site has been put, so book.js has the last word.
+    """
+    place = f"git+{address}" if address else wheel.resolve().as_uri()
+    return f'pip install "flexibit[notebooks] @ {place}"'
+
+
+def with_instructions(path: Path, words: str, install: str) -> nbformat.NotebookNode:
+    """The chapter, for a reader who has no copy of the repository."""
+    notebook = nbformat.read(path, 4)
+    if INSTALL not in (opening := notebook.cells[0]).source:
+        sys.exit(f"The first cell of {path.stem} must have this paragraph:\n\n{INSTALL}")
+    commands = f"```bash\n{install}\njupyter lab {path.name}\n```"
+    opening.source = opening.source.replace(
+        INSTALL, f"{words.format(name=path.name)}\n\n{commands}"
     )
-    install = f'```bash\n{fetch}\npip install ".[notebooks]"\n```'
+    notebook.metadata.pop("jupytext")  # it travels without the other half of its pair
+    return notebook
+
+
+def keep_answers_folded(notebook: nbformat.NotebookNode) -> None:
+    """What a solution says belongs inside its fold, so it must not become the page's prose."""
+    for cell in notebook.cells:
+        for output in cell.outputs if "hide-cell" in cell.metadata.get("tags", []) else []:
+            if text := output.get("data", {}).pop("text/markdown", None):
+                output.data["text/html"] = MarkdownIt("js-default").render(text)
+
+
+def configured(numbers: dict[str, str], wheel: Path, address: str | None) -> str:
+    config = yaml.safe_load((ROOT / "_config.yml").read_text())
+    link = f'The book carries <a href="../{wheel.name}" download>the library as a wheel</a>.'
+    install = f"```bash\n{install_line(wheel, address)}\n```\n\n{link}"
     config["parse"]["myst_substitutions"] = numbers | {"install": install}
+    config["sphinx"]["config"]["html_context"] = {"wheel": wheel.name}
     if address:
         config["repository"] = {"url": address, "branch": "main"}
         config["html"] = {"use_repository_button": True}
+        # No Colab button: it opens the repository's notebook alone, with nothing to install from.
         config["launch_buttons"] = {
             "notebook_interface": "jupyterlab",
-            "colab_url": "https://colab.research.google.com",
+            "colab_url": "",
             "binderhub_url": "https://mybinder.org",
         }
     return yaml.safe_dump(config)
@@ -52,20 +106,21 @@ def build(out: Path, execute: bool = True) -> Path:
     shutil.copy(ROOT / "_toc.yml", source)
     if execute:
         execute_all(chapters(), source)
-    numbers, as_run = {}, {}
+    wheel = build_wheel(html)
+    numbers, install, downloads = {}, install_line(wheel, address), {}
     for path in sorted(source.glob("notebooks/*.ipynb")):
-        text = path.read_text()
-        if address:
-            text = text.replace(
-                "PATH/TO/flexibit[notebooks]", f"flexibit[notebooks] @ git+{address}"
-            )
-        path.write_text(as_run.setdefault(path.name, text))
+        downloads[path.name] = nbformat.writes(with_instructions(path, DOWNLOADED, install))
+        keep_answers_folded(page := with_instructions(path, ON_THE_PAGE, install))
+        nbformat.write(page, path)
         numbers |= as_page(path, titles(ROOT))
-    (source / "_config.yml").write_text(configured(numbers, address))
+    (source / "_config.yml").write_text(configured(numbers, wheel, address))
     command = Path(sys.executable).with_name("jupyter-book")
     subprocess.run([command, "build", source, "--path-output", out, "-W", "-q"], check=True)
-    for name, text in as_run.items():  # the download button gives the chapter as Jupyter shows it
+    for name, text in downloads.items():  # a download is the chapter as Jupyter shows it
         (html / "_sources" / "notebooks" / name).write_text(text)
+        # The same for book.js, as a script, since a page that is opened from a file may not fetch.
+        script = f"saveChapter({json.dumps(name)}, {json.dumps(text)});\n"
+        (html / "_sources" / "notebooks" / f"{name}.js").write_text(script)
     return html
 
 

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import re
-import shutil
+import shlex
 import subprocess
 import sys
 import tempfile
 import venv
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+import nbformat
+
+from .build_book import DOWNLOADED, build_wheel, install_line, with_instructions
+from .execute_notebooks import ROOT
+
 CHAPTERS = {
     "03": {"steps": 20},
     "07": {"steps": 10_000},
@@ -41,24 +45,25 @@ def check(folder: Path) -> None:
     def run(*command: str | Path) -> None:
         subprocess.run(command, cwd=folder, check=True)
 
-    # Building from a copy keeps build/ and stale files out of the checkout.
-    shutil.copytree(ROOT / "flexibit", folder / "source" / "flexibit")
-    for name in "pyproject.toml", "README.md", "LICENSE":
-        shutil.copy(ROOT / name, folder / "source")
-    run(sys.executable, "-m", "build", "--quiet", "--wheel", "--outdir", "dist", "source")
+    wheel = build_wheel(folder / "dist")
     venv.create(folder / "env", with_pip=True)
     tools = folder / "env" / "bin"
     torch = re.findall(r"^torch==.*", (ROOT / "requirements.txt").read_text(), re.MULTILINE)
-    run(tools / "pip", "install", "--quiet", "--no-compile", *torch, *folder.glob("dist/*.whl"))
+    run(tools / "pip", "install", "--quiet", "--no-compile", *torch, wheel)
     examples = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     run(tools / "python", "-c", "\n".join([*examples, CHECKS]))
     run(tools / "flexibit", "figures", "--out", "figures")
-    # With the extra, a downloaded chapter runs from an empty folder. These ones read files.
-    (wheel,) = folder.glob("dist/*.whl")
-    run(tools / "pip", "install", "--quiet", "--no-compile", f"{wheel}[notebooks]")
+    # By its own instructions, a downloaded chapter runs from an empty folder. These read files.
     for name, parameters in CHAPTERS.items():
         (chapter,) = ROOT.glob(f"notebooks/{name}_*.ipynb")
-        run(tools / "python", "-c", RUN, shutil.copy(chapter, folder), repr(parameters))
+        notebook = with_instructions(chapter, DOWNLOADED, install_line(wheel, None))
+        nbformat.write(notebook, folder / chapter.name)
+        lines = re.findall(r"```bash\n(.*)\n(.*)\n```", notebook.cells[0].source)[0]
+        if name == min(CHAPTERS):
+            install, launch = map(shlex.split, lines)
+            run(tools / install[0], *install[1:], "--quiet", "--no-compile")
+            run(tools / f"{launch[0]}-{launch[1]}", "--version")
+        run(tools / "python", "-c", RUN, chapter.name, repr(parameters))
     if not examples or len(list(folder.glob("figures/*.png"))) != 4:
         sys.exit("Expected an example in the README, and four figures")
 

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import argparse
 import ast
+import atexit
 import base64
 import os
+import shutil
 import sys
+import tempfile
 import time
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -23,6 +26,21 @@ ROOT = Path(__file__).resolve().parent.parent
 NOTEBOOKS = ROOT / "notebooks"
 # The pictures that the README and the front page show.
 EXPORTS = {"figure-3-best": "cover.png", "rollout": "rollout.gif"}
+
+FOLDED = {"remove-input", "hide-input", "hide-cell", "remove-cell"}
+"""The tags of cells whose code the book folds or leaves out. Jupyter shows their first line."""
+# jupytext compares a pair as text when the .ipynb is the newer, and refuses to open it if so much
+# as a blank line differs. It keeps the blank lines in these.
+KEPT = "tags", "lines_to_next_cell", "lines_to_end_of_cell_marker"
+
+
+def find_a_home() -> None:
+    """Jupyter, Matplotlib and Chromium warn or stop if they cannot write to the home folder."""
+    try:
+        tempfile.TemporaryFile(dir=Path.home()).close()
+    except (OSError, RuntimeError):
+        os.environ["HOME"] = tempfile.mkdtemp(prefix="flexibit-home-")
+        atexit.register(shutil.rmtree, os.environ["HOME"], ignore_errors=True)
 
 
 def chapters(prefixes: Sequence[str] = ()) -> list[Path]:
@@ -49,6 +67,7 @@ def check_in_sync(source: Path) -> None:
 
 
 def run(source: Path, parameters: dict[str, Any] | None = None) -> nbformat.NotebookNode:
+    find_a_home()
     notebook = jupytext.read(source)
     (cell,) = (c for c in notebook.cells if "parameters" in c.metadata.get("tags", []))
     known = [line.targets[0].id for line in ast.parse(cell.source).body]  # type: ignore[attr-defined]
@@ -71,9 +90,11 @@ def run(source: Path, parameters: dict[str, Any] | None = None) -> nbformat.Note
         "language_info": {"name": "python"},
     }
     for number, cell in enumerate(notebook.cells):
-        tags, cell.id = cell.metadata.get("tags"), f"cell-{number}"
-        cell.metadata = {"tags": tags} if tags else {}
-        if {"remove-input", "hide-input", "hide-cell", "remove-cell"} & set(tags or ()):
+        tags, cell.id = cell.metadata.get("tags", []), f"cell-{number}"
+        cell.metadata = {
+            key: cell.metadata[key] for key in KEPT if cell.metadata.get(key, []) != []
+        }
+        if FOLDED & set(tags):
             cell.metadata["jupyter"] = {
                 "source_hidden": True,
                 "outputs_hidden": "hide-cell" in tags,
@@ -93,6 +114,7 @@ def execute(source: Path, root: Path) -> None:
 
 def execute_all(sources: Sequence[Path], root: Path) -> None:
     os.environ["OMP_NUM_THREADS"] = "1"  # a core each
+    find_a_home()  # here too, since a worker would not clear up after itself
     with ProcessPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
         list(pool.map(partial(execute, root=root), reversed(sources)))  # the late ones are slowest
 

@@ -4,12 +4,6 @@ import pytest
 import flexibit as fb
 
 
-def pytest_addoption(parser):
-    parser.addoption(
-        "--update-baselines", action="store_true", help="accept the figures as they are"
-    )
-
-
 @pytest.fixture(scope="session")
 def world():
     return fb.DoorKey()

@@ -1,7 +1,9 @@
 """What a figure plots and how it looks, in a form that can be stored and compared."""
 
 import io
+import json
 import re
+from pathlib import Path
 
 import numpy as np
 from matplotlib.collections import LineCollection
@@ -9,6 +11,10 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import FixedLocator
 from PIL import Image, ImageChops
 
+from flexibit import book
+
+BASELINES = Path(__file__).with_name("baselines")
+FAILURES = BASELINES.parent.parent / "_build" / "failed-figures"
 THUMBNAIL = 300
 NUMBER = re.compile(r"\d[\d,]*\.?\d*")
 
@@ -102,3 +108,62 @@ def save_failure(folder, name, found, expected):
     difference = ImageChops.invert(ImageChops.difference(found.resize(expected.size), expected))
     for kind, picture in {"expected": expected, "found": found, "difference": difference}.items():
         picture.save(folder / f"{name}-{kind}.png")
+
+
+def differences(figure, name, live=False, failures=None):
+    # The layout settles a little with each draw, so these go in the order of the baselines' making.
+    values, found = data_of(figure), picture_of(figure)
+    data = json.loads((BASELINES / f"{name}.json").read_text())
+    with Image.open(BASELINES / f"{name}.png") as picture:
+        problems = (
+            data_differences(values, data, live),
+            picture_differences(found, picture, live),
+        )
+        if any(problems) and failures:
+            save_failure(failures, name, found, picture)
+    return problems
+
+
+def captioned(chapter):
+    cells = json.loads(chapter.with_suffix(".ipynb").read_text())["cells"]
+    outputs = [output.get("metadata", {}) for cell in cells for output in cell.get("outputs", [])]
+    return [about["figure"] for about in outputs if "image/png" in about and "figure" in about]
+
+
+def accept(figure, name):
+    panels = ",\n".join(json.dumps(panel) for panel in data_of(figure))
+    (BASELINES / f"{name}.json").write_text(f"[\n{panels}\n]\n")
+    picture_of(figure).quantize(128).save(BASELINES / f"{name}.png", optimize=True)
+
+
+shown, complaints = [], []
+
+
+def watch(update):
+    """In a chapter's kernel: check whatever it shows or says from now on, and still display it."""
+    real_show, real_say = book.show, book.say
+
+    def show(figure, name, live=False, *, caption, alt):
+        shown.append(name)
+        if update:
+            accept(figure, name)
+        elif not (BASELINES / f"{name}.json").exists():
+            complaints.append(f"{name}: it has no baseline")
+        else:
+            in_data, in_picture = differences(figure, name, live, FAILURES)
+            complaints.extend(f"{name}: {each}" for each in in_data + in_picture)
+        real_show(figure, name, live, caption=caption, alt=alt)
+
+    def say(text, holds=True):
+        if not holds:
+            complaints.append(f"this no longer holds: {text.strip()[:80]}")
+        real_say(text, holds)
+
+    book.show, book.say = show, say
+
+
+def report(chapter):
+    """In the same kernel, after the chapter's last cell."""
+    advice = f"Pictures are in {FAILURES}. If the change is intended, run: make notebooks baselines"
+    assert not complaints, "\n".join([*complaints, advice])
+    assert sorted(shown) == sorted(captioned(Path(chapter))), f"It showed only {shown}"

@@ -95,15 +95,12 @@ def test_the_verdicts_that_the_readme_and_the_front_page_state_survive_resamplin
     assert stated.survives.min() >= 0.95
 
 
-def test_one_setting_gives_the_address_and_the_launch_buttons():
+def test_one_setting_gives_the_address_and_the_launch_button(tmp_path):
+    wheel = tmp_path / "my book" / "flexibit-1-py3-none-any.whl"
     without, given = (
-        yaml.safe_load(configured({}, each)) for each in (None, "https://github.com/a/b")
+        yaml.safe_load(configured({}, wheel, each)) for each in (None, "https://github.com/a/b")
     )
-    assert (
-        "launch_buttons" not in without
-        and "http" not in without["parse"]["myst_substitutions"]["install"]
-    )
-    assert (
-        given["launch_buttons"]["colab_url"]
-        and "github.com/a/b" in given["parse"]["myst_substitutions"]["install"]
-    )
+    assert "launch_buttons" not in without
+    assert f'@ {wheel.as_uri()}"' in without["parse"]["myst_substitutions"]["install"]
+    assert '@ git+https://github.com/a/b"' in given["parse"]["myst_substitutions"]["install"]
+    assert given["launch_buttons"]["binderhub_url"] and not given["launch_buttons"]["colab_url"]

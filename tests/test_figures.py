@@ -1,66 +1,57 @@
-"""nbval ignores pictures, so every chapter is run once more here, and its figures are compared."""
+"""The comparison of figures with their baselines, which watching.py applies to every chapter."""
 
-import json
-import runpy
-from pathlib import Path
+import os
+import subprocess
+import sys
 
-import plotted
+import nbformat
 import pytest
-from PIL import Image
+from nbformat.v4 import new_code_cell, new_notebook, new_output
+from plotted import BASELINES, captioned, differences
 
 import flexibit as fb
-from flexibit import book, paper
+from flexibit import paper
 from flexibit.experiments import results
 from scripts.execute_notebooks import ROOT, chapters
 
-BASELINES = Path(__file__).with_name("baselines")
-FAILURES = ROOT / "_build" / "failed-figures"
 
-
-def differences(figure, name, live=False, failures=None):
-    # The layout settles a little with each draw, so these go in the order of the baselines' making.
-    values, found = plotted.data_of(figure), plotted.picture_of(figure)
-    data = json.loads((BASELINES / f"{name}.json").read_text())
-    with Image.open(BASELINES / f"{name}.png") as picture:
-        problems = (
-            plotted.data_differences(values, data, live),
-            plotted.picture_differences(found, picture, live),
+def test_one_run_checks_text_figures_and_claims_even_with_no_home_folder(tmp_path):
+    def cell(source, *outputs, tags=()):
+        return new_code_cell(
+            source, execution_count=1, outputs=[*outputs], metadata={"tags": [*tags]}
         )
-        if any(problems) and failures:
-            plotted.save_failure(failures, name, found, picture)
-    return problems
 
-
-def captioned(chapter):
-    cells = json.loads(chapter.with_suffix(".ipynb").read_text())["cells"]
-    outputs = [output.get("metadata", {}) for cell in cells for output in cell.get("outputs", [])]
-    return [about["figure"] for about in outputs if "image/png" in about and "figure" in about]
-
-
-@pytest.mark.parametrize("chapter", chapters(), ids=lambda path: path.stem)
-def test_chapter(chapter, monkeypatch, request):
-    shown, problems = [], []
-
-    def show(figure, name, live=False, *, caption, alt):
-        shown.append(name)
-        if request.config.getoption("--update-baselines"):
-            panels = ",\n".join(json.dumps(panel) for panel in plotted.data_of(figure))
-            (BASELINES / f"{name}.json").write_text(f"[\n{panels}\n]\n")
-            plotted.picture_of(figure).quantize(128).save(BASELINES / f"{name}.png", optimize=True)
-        else:
-            in_data, in_picture = differences(figure, name, live, FAILURES)
-            problems.extend(f"{name}: {each}" for each in in_data + in_picture)
-
-    def say(text, holds=True):
-        if not holds:
-            problems.append(f"this no longer holds: {text.strip()[:80]}")
-
-    monkeypatch.setattr(book, "show", show)
-    monkeypatch.setattr(book, "say", say)
-    runpy.run_path(str(chapter))
-    advice = f"Pictures are in {FAILURES}. If the change is intended, run: make notebooks baselines"
-    assert not problems, "\n".join([*problems, advice])
-    assert sorted(shown) == sorted(captioned(chapter))
+    spoilt = f"""
+        import plotted
+        plotted.FAILURES = pathlib.Path({str(tmp_path)!r})
+        figure = plots.lines(pd.DataFrame([1, 2]), "x", "y")
+        show(figure, "returns", caption="", alt="")
+        say("It rises.", holds=False)
+    """
+    cells = [
+        cell(
+            "import pandas as pd\nfrom flexibit import plots\nfrom flexibit.book import say, show"
+        ),
+        cell("import pathlib\n(pathlib.Path.home() / 'written').touch()"),
+        cell("print(1)", new_output("stream", text="2\n")),
+        cell(spoilt, tags=["nbval-ignore-output"]),
+    ]
+    command = (
+        sys.executable,
+        "-m",
+        "pytest",
+        "-c",
+        ROOT / "pyproject.toml",
+        "-p",
+        "no:cacheprovider",
+    )
+    nbformat.write(new_notebook(cells=cells), tmp_path / "chapter.ipynb")
+    homeless = os.environ | {"HOME": os.devnull}
+    found = subprocess.run(
+        [*command, tmp_path / "chapter.ipynb"], env=homeless, capture_output=True, text=True
+    ).stdout
+    assert "2 failed, 4 passed" in found and "Cell 2: Cell outputs differ" in found
+    assert "returns: panel 0 has other labels" in found and "no longer holds: It rises." in found
 
 
 def test_no_baseline_is_left_over():

@@ -4,12 +4,19 @@ import shutil
 
 import jupytext
 import pytest
+from jupytext.pairs import NotebookFile
+from jupytext.sync_pairs import read_pair
 
 from flexibit import book
 from scripts import execute_notebooks
-from scripts.execute_notebooks import NOTEBOOKS, cells_of, chapters
+from scripts.build_book import INSTALL
+from scripts.execute_notebooks import FOLDED, NOTEBOOKS, cells_of, chapters
 
 each_chapter = pytest.mark.parametrize("source", chapters(), ids=lambda path: path.stem)
+# The two tests of folded cells cover these chapters. With all of them in it, use each_chapter.
+each_tidied_chapter = pytest.mark.parametrize(
+    "source", chapters(["01", "02", "04", "05", "06"]), ids=lambda path: path.stem
+)
 
 
 def test_every_notebook_has_a_source():
@@ -19,6 +26,33 @@ def test_every_notebook_has_a_source():
 @each_chapter
 def test_the_pair_is_in_sync(source):
     assert cells_of(source.with_suffix(".ipynb")) == cells_of(source), "run: make notebooks"
+
+
+@each_chapter
+def test_jupyterlab_opens_it_even_if_the_notebook_is_the_newer(source):
+    """A run, a checkout or a pull may leave it so. Then jupytext makes this comparison."""
+    files = (
+        NotebookFile(str(source), "py:percent", 0),
+        NotebookFile(str(source.with_suffix(".ipynb")), "ipynb", 60),
+    )
+    assert read_pair(*files, lambda path, fmt: jupytext.read(path, fmt=fmt), must_match=True).cells
+
+
+@each_tidied_chapter
+def test_a_folded_cell_opens_with_a_comment_that_names_it(source):
+    """JupyterLab shows only its first line."""
+    firsts = [text.split("\n")[0] for _, text, tags in cells_of(source) if FOLDED & set(tags)]
+    named = re.compile(r"# (Figure|Table|Text|Source|Code|Solution): \S.{5,70}")
+    assert [line for line in firsts if not named.fullmatch(line)] == []
+
+
+@each_tidied_chapter
+def test_a_solution_ends_with_a_sentence(source):
+    for cell in jupytext.read(source.with_suffix(".ipynb")).cells:
+        if "hide-cell" in cell.metadata.get("tags", []):
+            assert cell.outputs[-1].get("data", {}).get("text/markdown", "").endswith("."), (
+                cell.source
+            )
 
 
 @each_chapter
@@ -46,7 +80,7 @@ def test_jupyter_shows_no_raw_directive_dead_link_or_stale_reading(source):
         for cell in cells
         for o in cell.get("outputs", [])
     ]
-    assert "pip install" in texts[0]
+    assert INSTALL in texts[0]
     assert (
         re.findall(r"\{[\w:-]+\}`|(?:```|:::)\{|\{\{ \w|\]\((?!https:)[^)]*\)", "\n".join(texts))
         == []
