@@ -34,16 +34,18 @@ from flexibit.book import say, show
 # %% [markdown]
 # ## The rules
 #
-# An agent and a key start on two different cells of one room. The goal lies beyond a locked
-# door.
+# An agent and a key start on two different cells of one room. The exit lies beyond a locked
+# door. (The paper calls it the goal, and so the maps mark it G. We keep that word for any cell that a
+# question asks the agent to end on.)
 #
 # - The four actions are `right`, `down`, `left` and `up`. Walls block, and so does the door without
 #   the key.
 # - Stepping on the key picks it up. From then on the key shares the agent's cell.
-# - The reward is the fall in distance to the goal, with the door counted as open: +1, 0 or −1.
-# - An episode is always ten steps. Reaching the goal does not end it.
+# - The reward is +1 for a step towards the exit, −1 for a step away, and 0 for a blocked move. So an
+#   episode's return, the sum of its rewards, is how much nearer to the exit it got.
+# - An episode is always ten steps. Reaching the exit does not end it.
 #
-# Cells are written $(x, y)$, from (1, 1) at the top left.
+# Cells are written $(x, y)$, from (1, 1) at the top left, with $x$ across and $y$ down.
 
 # %%
 world = fb.DoorKey(layout.replace("/", "\n"))
@@ -56,26 +58,29 @@ images = {f"t = {s.t}: {s.action}": world.render(s.agent, s.key) for s in steps.
 figure = plots.frames(images)
 
 # %% tags=["remove-input"]
+# Figure: one episode, frame by frame
 show(
     figure,
     "episode",
-    caption="""The first episode of the sample that ends on the goal, drawn by MiniGrid, with the action taken at
-    each step.""",
+    caption="""The first episode of the sample that ends on the exit, with the action taken at each step.
+    The red triangle is the agent, the yellow square the door, and the green one the exit.""",
     alt="Ten MiniGrid frames in which a red triangle picks up a yellow key, passes a door and reaches a green square.",
 )
 
 # %% tags=["remove-input"]
+# Text: how rare that episode is
 say(
     f"""
-That was a good day: {fb.marginals(fb.Exact(world))["agent"][9, exit_cell]:.1%} of episodes end on the goal.
+That was a good day. Only {fb.marginals(fb.Exact(world))["agent"][9, exit_cell]:.1%} of episodes end on the exit.
 """,
     holds=0 < (data["agent"][:, 9] == exit_cell).mean() < 0.5,
 )
 
 # %% tags=["remove-input"]
+# Text: where the rules are written
 say(f"""
-The rules are written once, as a MiniGrid environment ([Chevalier-Boisvert et al., 2023](https://arxiv.org/abs/2306.13831 "chevalier2023minigrid")) that
-Gymnasium knows as `FlexiBiT/DoorKey-v0`. `fb.DoorKey` tries every move in each of its
+The rules are written once, as an environment of the grid-world library MiniGrid ([Chevalier-Boisvert et al., 2023](https://arxiv.org/abs/2306.13831 "chevalier2023minigrid")), which
+drew those pictures. Gymnasium, the usual interface to such worlds, knows it as `FlexiBiT/DoorKey-v0`. `fb.DoorKey` tries every move in each of its
 {len(world.states)} reachable states and keeps the results as tables. Sampling from those
 takes ten array lookups, however many episodes you ask for.
 """)
@@ -84,16 +89,19 @@ takes ten array lookups, however many episodes you ask for.
 # %% [markdown]
 # ## The teacher
 #
-# The teacher is *noisy-rational* ([Ziebart et al., 2008](https://cdn.aaai.org/AAAI/2008/AAAI08-227.pdf "ziebart2008maximum")): it prefers good moves, but it makes
+# The **teacher** is the agent whose episodes the models learn from. Its **policy**, the probability that
+# it gives to each action $a$ in each state $s$, is *noisy-rational* ([Ziebart et al., 2008](https://cdn.aaai.org/AAAI/2008/AAAI08-227.pdf "ziebart2008maximum")): it prefers good moves, but it makes
 # every move sometimes.
 #
 # $$p(a \mid s) \propto \exp\big(\beta \, C(s, a)\big)$$
 #
 # $C$ is +1 for a step towards what it wants now, −1 for a step away, and 0 for a blocked move. It
-# wants the key first and then the goal. The paper has $\beta = 1$.
+# wants the key first and then the exit. The number $\beta$ is how much it cares: at 0 it moves at random,
+# and the paper has $\beta = 1$.
 
 
 # %% tags=["hide-input"]
+# Code: the teacher's policy in each cell
 def policy_map(key):
     """[cells, actions], with the key lying at that cell, or held if that is None."""
     table = np.full((len(cells), 4), np.nan)
@@ -108,21 +116,24 @@ policies = {f"The key lies at {spot}": policy_map(spot), "The key is held": poli
 figure = plots.frequencies(world.layout, policies, "probability of the move")
 
 # %% tags=["remove-input"]
+# Figure: the teacher's policy
 show(
     figure,
     "teacher",
     caption="""The teacher's policy. Each wedge is the move that leaves the cell by that side. Grey cells are
-    wall, D is the door and G the goal.""",
-    alt="Two boards whose cells are split into four wedges. The darkest wedges point to the key on the first board and along the path to the goal on the second.",
+    wall, D is the door and G the exit.""",
+    alt="Two boards whose cells are split into four wedges. The darkest wedges point to the key on the first board and along the path to the exit on the second.",
 )
 
 
 # %% [markdown]
-# Even its favourite move is far from certain, so returns vary widely. That variety is what lets a
+# The darkest wedges lead to the key on the left, and to the exit on the right. But even its favourite
+# move is far from certain, so returns vary widely. That variety is what lets a
 # model learn what a high or a low return looks like.
 
 
 # %% tags=["hide-input"]
+# Code: the returns of three teachers
 def return_shares(beta):
     returns = fb.DoorKey(layout.replace("/", "\n"), beta=beta).sample(episodes, seed=seed).returns
     return pd.Series(returns.astype(int)).value_counts(normalize=True)
@@ -132,6 +143,7 @@ shares = pd.DataFrame({f"β = {beta}": return_shares(beta) for beta in (0, 1, 3)
 figure = plots.lines(shares.sort_index().fillna(0), "return", "share of episodes")
 
 # %% tags=["remove-input"]
+# Figure: the returns of three teachers
 show(
     figure,
     "returns",
@@ -146,13 +158,19 @@ show(
 #
 # ## The exact answer
 #
-# The world and its teacher form a Markov chain, and a mask is evidence $e$ about some of its steps.
-# So forward-backward ([Rabiner, 1989](https://doi.org/10.1109/5.18626 "rabiner1989tutorial")) gives the posterior of any token:
+# A mask shows some tokens, the **evidence** $e$. The true distribution of a hidden token, given that
+# evidence, is its **posterior**. We could find it by listing every possible episode, keeping those that
+# fit, and adding up their probabilities.
+#
+# There is a far quicker way. The next step depends only on the present state, and not on how the agent
+# got there, which makes an episode a **Markov chain**. So the posterior splits into what came before
+# step $t$ and what comes from it on:
 #
 # $$P(s_t, a_t \mid e) \propto P(s_t, e_{<t}) \; P(a_t, e_{\ge t} \mid s_t).$$
 #
-# One pass from the start computes the first term, and one from the end the second. To condition on
-# the return as well, the reward collected so far joins the state.
+# One pass from the start computes the first term for every $t$, and one from the end the second. This is
+# the **forward-backward** algorithm ([Rabiner, 1989](https://doi.org/10.1109/5.18626 "rabiner1989tutorial")). When the evidence includes the return, the
+# reward collected so far is treated as part of the state.
 #
 # `fb.Exact` does this for any world with tables. Like the network it is a **predictor**: shown
 # tokens in, a distribution for every token out. So it goes wherever a model goes, and we can score
@@ -163,29 +181,33 @@ exact = fb.Exact(world)
 fb.evaluate(exact, data, snippets=episodes).round(2).to_frame("Bayes floor, nats").T
 
 # %% [markdown]
-# A task's **loss** is the paper's: for each factor, the mean cross-entropy over its targets, and
-# then the sum over factors. The exact posterior's loss is the **Bayes floor**, which no model can
-# beat in expectation. It is 0 only for forward dynamics. Everywhere else, most of a good model's
-# loss is the teacher's own randomness.
+# These are losses in nats, as in *Tasks as masks*, averaged over sampled episodes and masks. The exact
+# posterior's loss is the **Bayes floor**: on average, no model can do better. It is 0 only for `forward`,
+# since the world answers each move in one way. Everywhere else even perfect inference is left guessing,
+# because the teacher moves at random.
 #
-# These are averages over sampled episodes and masks, so other samples give slightly other values.
+# So a loss says little by itself, and the book reports **excess**, which is a model's loss minus the floor.
+# Where the posterior is $p$ and the model says $q$, the excess on one token is on average
 #
-# So the book reports **excess**, a model's loss minus the floor. It equals the mean KL divergence
-# from the exact posterior to the model's answer, and `fb.excess` measures it that way, which avoids
-# the noise of sampled targets. **Mean excess** averages it over the eight tasks.
+# $$\mathrm{KL}(p \,\|\, q) = \sum_x p(x) \ln \frac{p(x)}{q(x)},$$
+#
+# which is called the **KL divergence**. It is 0 if the two agree, and grows as they differ. `fb.excess`
+# computes this sum directly, which is less noisy than subtracting two sampled losses. **Mean excess**
+# is its average over the eight tasks.
 #
 # ## Summary
 #
-# - DoorKey is deterministic, but its teacher is not.
+# - DoorKey's rules leave nothing to chance, but its teacher moves partly at random.
 # - `fb.Exact` answers any mask with the true posterior.
 # - Excess over the Bayes floor is the part of a loss that is the model's fault.
 #
 # ## Exercises
 #
 # **1.** Draw a map of your own, with `.`, `#`, one `D` and one `G`. How likely is the teacher to be
-# on the goal at the last step?
+# on the exit at the last step?
 
 # %% tags=["hide-cell"]
+# Solution: a smaller map
 corridor = fb.DoorKey(
     """
     ..#G
@@ -193,13 +215,29 @@ corridor = fb.DoorKey(
     ..#.
     """
 )
-goal = corridor.layout.cells.index(corridor.layout.goal)
-print(f"{fb.marginals(fb.Exact(corridor))['agent'][-1, goal]:.1%}")
+chance = fb.marginals(fb.Exact(corridor))["agent"][
+    -1, corridor.layout.cells.index(corridor.layout.goal)
+]
+usual = fb.marginals(exact)["agent"][-1, exit_cell]
+say(
+    f"""
+    On this map the teacher ends on the exit in {chance:.1%} of its episodes, against {usual:.1%} on the
+    chapter's. The room is smaller and the exit nearer the door, so it can afford more mistakes.
+    """,
+    holds=chance > usual,
+)
 
 # %% [markdown]
 # **2.** What is the cloning floor for a teacher with $\beta = 0$? Work it out, then check.
 
 # %% tags=["hide-cell"]
-# Four equally likely actions give ln 4 = 1.386, whatever the history.
+# Solution: the floor of a random teacher
 aimless = fb.DoorKey(beta=0)
-fb.evaluate(fb.Exact(aimless), aimless.sample(100), "bc", snippets=100).round(3)
+floor = fb.evaluate(fb.Exact(aimless), aimless.sample(100), "bc", snippets=100).item()
+say(
+    f"""
+    Its four actions are equally likely whatever the history, so nothing beats guessing, which loses
+    ln 4 nats. The check agrees: it gives {floor:.3f}.
+    """,
+    holds=np.isclose(floor, np.log(4)),
+)

@@ -33,9 +33,13 @@ from flexibit.book import animate, say, show
 # %% [markdown]
 # ## Asking
 #
-# A **query** pins tokens by factor and timestep, and may name a return. A **rollout** then takes
-# turns: the model sees the history and the pins and picks the most likely action, and the world
-# answers with the next state.
+# A **query** says what is given. It **pins** tokens, which means that it fixes their values, by factor and
+# timestep, and it may name a return. This one starts the agent on (2, 4) with the key on (1, 3), and asks
+# it to stand on (4, 2) at the last step, with the key in hand.
+#
+# In a **rollout** the model and the world take turns. The model sees the history and the pins, and picks an
+# action, and the world answers with the next state. A rollout is **greedy** if it always picks the
+# likeliest action, as this one does, and **sampled** if it draws each action by its probability.
 
 # %%
 world = fb.DoorKey()
@@ -47,6 +51,7 @@ print(*episode.to_frame().action)
 print("met its conditions:", episode.met[0])
 
 # %% tags=["remove-input", "nbval-ignore-output"]
+# Figure: the rollout, as an animation
 frames = [world.render(step.agent, step.key) for step in episode.to_frame().itertuples()]
 animate(
     frames,
@@ -56,24 +61,29 @@ animate(
 )
 
 # %% [markdown]
-# Only the query changes from one kind of question to the next. The exception is the backward
-# question, which starts from a last state. There `fb.backward` draws the previous action and state
+# Four of the five kinds differ only in their query. Besides the start, **cloning** pins nothing, a **goal**
+# pins the last state, a **return** names the total reward, and **waypoints** pin every third state.
+#
+# The fifth runs **backward**: it pins only the last state, and asks how the agent got there. There `fb.backward` draws the previous action and state
 # from the model, and draws again, 20 times at most, if the world could not have made that step.
 
 # %%
 figure = paper.figure3(model, queries, seed)
 
 # %% tags=["remove-input"]
+# Figure: five questions
 show(
     figure,
     "figure-3",
     caption=f"""**The paper's Figure 3.** One model, five questions. Under each name is the success rate over
-    {queries} queries of that kind, and then the outcome of the one that is drawn.""",
+    {queries} queries of that kind, and then the outcome of the one that is drawn. Its waypoints lie on
+    the teacher's likeliest episode from that start.""",
     alt="Five boards, each with a path that fetches the key and heads for the door, titled cloning, goal, return, waypoints and backward, with a success rate above each.",
 )
 
 # %% [markdown]
-# The many queries are cut from held-out episodes, so every one of them can be met. Success is
+# The many queries are cut from **held-out** episodes, which the teacher really played but the model never
+# trained on. So every one of them can be met. Success is
 # strict: each pinned state at exactly its timestep, or exactly the return. Cloning has no
 # condition, so it succeeds if it reaches the door. A backward answer succeeds if it is a real
 # episode of the world, from a legal start.
@@ -85,8 +95,9 @@ show(
 # network.
 #
 # The paper also suggests a beam search for when a rollout misses, without trying it.
-# `fb.beam_search` grows the 16 most likely episodes side by side, and drops those that miss a
-# condition.
+# A **beam search** grows several episodes side by side, and at each step keeps only the likeliest.
+# `fb.beam_search` keeps 16, and drops those that miss a condition. The table gives the share of the
+# queries that each method meets.
 
 # %%
 exact = fb.Exact(world)
@@ -111,15 +122,18 @@ rates = pd.DataFrame({kind: success(kind) for kind in ("goal", "return", "waypoi
 rates.map("{:.0%}".format)
 
 # %% tags=["remove-input"]
+# Text: goals and waypoints
 say(
     """
-On goals and waypoints the model does far better than luck, and clearly worse than Bayes, which
-never misses.
+On goals and waypoints the model does far better than luck, and clearly worse than exact inference,
+which never misses.
 """,
-    holds=(rates.loc["by luck"] < rates.loc["FlexiBiT, greedy"]).drop("return").all(),
+    holds=(rates.loc["by luck"] < rates.loc["FlexiBiT, greedy"]).drop("return").all()
+    and (rates.loc["exact"] == 1).all(),
 )
 
 # %% tags=["remove-input"]
+# Text: returns, and the beam
 say(
     f"""
 On returns the paper's picture does not carry over: **greedy rollouts do worse than luck**. This
@@ -135,26 +149,31 @@ repairs most misses of every kind, because it checks the model's guesses against
 
 # %% [markdown]
 # The fault is in the training, and not in the idea. *How close to Bayes?* gets a better
-# model out of the same 500 trajectories. Here it is on the same queries.
+# model out of the same 500 trajectories, with a deeper network, more kinds of mask and longer training.
+# Here it is on the same queries.
 
 # %%
 figure = paper.figure3(fb.load("doorkey-best"), queries, seed)
 
 # %% tags=["remove-input"]
+# Figure: the same questions for the better model
 show(
     figure,
     "figure-3-best",
-    caption="""Figure 3 again, with `doorkey-best`.""",
+    caption="""Figure 3 again, with the better model, `doorkey-best`.""",
     alt="The same five boards for the better model, with higher success rates for the goal, the return and the waypoints.",
 )
 
 # %% [markdown]
-# The waypoints that are drawn lie on the teacher's likeliest episode from that start.
+# Compare the rates above the boards with those of the first figure. The return gains the most.
 #
 # ## Questions that cannot be answered
 #
-# `doorkey` was trained on whole states. Shown the agent without the key, it would answer with
-# nonsense, so it is never asked. And only exact inference can tell that a query is impossible.
+# The library refuses a question when it knows that the answer would be meaningless. Here are three.
+#
+# 1. `doorkey` only ever saw the agent and the key together, so it cannot be shown one without the other.
+# 2. No episode of this world has a return of 99.
+# 3. The agent cannot get from (1, 4) to (4, 4) in two steps.
 
 # %%
 attempts = [
@@ -169,12 +188,15 @@ for predictor, each in attempts:
         print(error)
 
 # %% [markdown]
-# `doorkey-best` does accept states in part.
+# `doorkey-best` would answer the first, since it was also trained on parts of states. Only exact inference
+# refuses the third. A network answers it, and can at most find the pins very unlikely, as you can see in
+# the *Playground*.
 #
 # ## Summary
 #
 # - The same weights clone, reach goals, follow waypoints, aim at returns and reason backwards.
-# - Conditions are often missed, and a return most of all, so check `met`.
+# - Conditions are often missed, and a return most of all, so check a rollout's `met`, which says
+#   whether it met them.
 # - When the world is at hand, a beam search is a cheap repair.
 #
 # ## Exercises
@@ -183,14 +205,33 @@ for predictor, each in attempts:
 # deliver?
 
 # %% tags=["hide-cell"]
+# Solution: each return in turn
 start = {"agent": {0: (2, 4)}, "key": {0: (1, 3)}}
 wishes = [fb.Query(**start, return_to_go=wanted) for wanted in range(10)]
-dict(enumerate(fb.rollout(model, world, wishes).returns.astype(int).tolist()))
+earned = fb.rollout(model, world, wishes).returns
+delivered = np.flatnonzero(earned == range(10))
+say(
+    f"""
+    Asked for 0 to 9 in turn, it earns {", ".join(f"{each:g}" for each in earned)}. So the only return that it
+    delivers is {" or ".join(map(str, delivered))}, and it overshoots every lower one. A return of 9 is out of
+    reach from this start.
+    """,
+    holds=delivered.tolist() == [8] and (earned[:8] > range(8)).all(),
+)
 
 # %% [markdown]
 # **2.** How much do the redraws matter to backward inference? Try it with none.
 
 # %% tags=["hide-cell"]
-for redraws in 0, 20:
-    found = fb.backward(model, world, asked["backward"], redraws=redraws, seed=seed)
-    print(f"{redraws} redraws: {found.met.mean():.0%} are real episodes")
+# Solution: backward inference with no redraws
+none, usual = (
+    fb.backward(model, world, asked["backward"], redraws=redraws, seed=seed).met.mean()
+    for redraws in (0, 20)
+)
+say(
+    f"""
+    They matter a great deal. With none, {none:.0%} of the answers are real episodes, and with 20 it is
+    {usual:.0%}. An answer has nine steps to get right, and one impossible step spoils it.
+    """,
+    holds=none < usual / 2,
+)

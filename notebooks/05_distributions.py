@@ -33,13 +33,18 @@ from flexibit.book import say, show
 # %% [markdown]
 # ## Does it behave like its teacher?
 #
-# Sample each action from the model in place of taking the likeliest, and the rollouts should be
-# hard to tell from the teacher's. We count how often each move is made in each cell, from the start
-# that the paper uses.
+# If we draw each action from the model's distribution, and do not just take the likeliest, its rollouts
+# should be hard to tell from the teacher's own episodes. We count how often each makes each move in each
+# cell, always from the same start.
 
 # %% tags=["hide-input"]
+# Code: count the moves of the model and of the teacher
 world = fb.DoorKey()
 model, best, exact = fb.load("doorkey"), fb.load("doorkey-best"), fb.Exact(world)
+
+
+def total_variation(one, other):
+    return abs(one - other).sum() / 2
 
 
 def frequencies(data):
@@ -54,32 +59,40 @@ same_start = np.flatnonzero((fresh["agent"][:, 0] == 7) & (fresh["key"][:, 0] ==
 
 rollouts = frequencies(fb.rollout(model, world, start, n=episodes, greedy=False, seed=seed))
 held_out = frequencies(fresh.select(same_start[:episodes]))
-tables = {"FlexiBiT's rollouts": rollouts, "Held-out episodes": held_out}
+tables = {"FlexiBiT's rollouts": rollouts, "The teacher's episodes": held_out}
 figure = plots.frequencies(world.layout, tables, "share of all steps")
 
 # %% tags=["remove-cell"]
+# Code: the same counts for two yardsticks
 more_held_out = frequencies(fresh.select(same_start[episodes : 2 * episodes]))
 better = frequencies(fb.rollout(best, world, start, n=episodes, greedy=False, seed=seed))
 
 # %% tags=["remove-input"]
+# Figure: how often each move is made
 show(
     figure,
     "frequencies",
-    caption=f"""State-action frequencies over {episodes:,} episodes each, with the agent
+    caption=f"""How often each move is made in each cell, over {episodes:,} episodes each, with the agent
     starting at (2, 4) and the key at (1, 3). Each wedge is the move that leaves the cell by that
-    side.""",
+    side. D is the door and G the exit.""",
     alt="Two boards of shaded wedges with a similar pattern, darkest in the lower left room.",
 )
 
 # %% tags=["remove-input"]
+# Text: how far apart they are
+gap, noise = total_variation(rollouts, held_out), total_variation(more_held_out, held_out)
 say(
     f"""
-They are alike in outline, mistakes and all, but the model lingers near the key and reaches the
-door less often. The total variation between the two is {abs(rollouts - held_out).sum() / 2:.1%}, against
-{abs(more_held_out - held_out).sum() / 2:.1%} between two samples of the teacher. So the difference is far more
-than noise. For the better model of *How close to Bayes?* it is {abs(better - held_out).sum() / 2:.1%}.
+They are alike in outline, mistakes and all. But the model lingers in the first room, and spends
+{rollouts[8:].sum():.0%} of its steps in the doorway or beyond, where the teacher spends {held_out[8:].sum():.0%}.
+
+The **total variation** puts a number on the difference. It is the share of one distribution that would
+have to be moved to turn it into the other: 0 if they are the same, and 100% if they have nothing in
+common. Here it is {gap:.1%}, against {noise:.1%} between two samples of the teacher, so the difference is far
+more than noise. For `doorkey-best`, the better model of *How close to Bayes?*, it is
+{total_variation(better, held_out):.1%}.
 """,
-    holds=abs(rollouts - held_out).sum() > 2 * abs(more_held_out - held_out).sum(),
+    holds=gap > 2 * noise and rollouts[8:].sum() < held_out[8:].sum(),
 )
 
 # %% [markdown]
@@ -96,18 +109,21 @@ query
 figure = paper.figure5(model, query)
 
 # %% tags=["remove-input"]
+# Figure: where the agent is at each step
 show(
     figure,
     "figure-5",
-    caption="""**The paper's Figure 5**, with the exact posterior beneath it.""",
+    caption="""**The paper's Figure 5**, with the exact posterior beneath it. On each board x runs across and
+    y down. Grey is wall, the orange frame is the door and the green one the exit.""",
     alt="Two rows of ten small boards, the model above and the exact posterior below, with nearly the same cells shaded.",
 )
 
 # %% [markdown]
-# Read it from the left. There are two ways to the key, so the agent could be in either of two cells
+# Read the lower row from the left. There are two ways to the key, so the agent could be in either of two cells
 # at $t = 1$. At $t = 4$ there are two ways to the door, and both lead through (2, 1) at $t = 5$.
-# After the last shown state, the probability spreads out. The paper makes two claims about this
-# picture, which the second and third rows check:
+# After the last shown state, the probability spreads out. The paper reads two things off this
+# picture: that the two cells at $t = 4$ are equally likely, and that the one at $t = 5$ is certain. The second
+# and third rows of this table of probabilities check them.
 
 # %%
 predictors = {"doorkey": model, "doorkey-best": best, "exact": exact}
@@ -119,13 +135,28 @@ pd.DataFrame(
     index=[f"at {at} when t = {t}" for t, at in events],
 ).round(3)
 
+# %% tags=["remove-input"]
+# Text: what the table shows
+# The exact posterior is 0 on a cell that no episode with these pins can be on.
+astray = (agent["doorkey"] * (agent["exact"] == 0)).sum(1)
+say(
+    f"""
+    The agent must be at (2, 1) at $t = 5$, as the paper says. The two cells at $t = 4$ are close to equally
+    likely, but not exactly, because the teacher's odds of making the *next* right move differ between the
+    two routes.
+
+    The upper row looks much like the lower, but the plain model, `doorkey`, is further off than the eye
+    sees. Its odds between the possible cells are wrong, as the table shows. And it puts up to
+    {astray.max():.0%} of its probability, at $t = {astray.argmax()}$, on cells where the agent cannot be at all.
+    """,
+    holds=astray.max() > 0.05
+    and np.isclose(agent["exact"][5, cell((2, 1))], 1)
+    and 0.01 < abs(agent["exact"][4, cell((2, 2))] - 0.5) < 0.05,
+)
+
 # %% [markdown]
-# The agent must be at (2, 1) at $t = 5$, as the paper says. Its "equal probability" of going up or
-# right at $t = 3$ is close but not exact, because the teacher's odds of making the *next* right
-# move differ between the two routes. The plain model shades the right cells, but its odds can be
-# off by more than the eye sees on the boards.
-#
-# These are **marginals**: each is right or wrong on its own, and picking a cell from each board
+# These are **marginals**: each board is the distribution of one token, with no regard to how the other
+# hidden ones turn out. So picking a cell from each board
 # does not give a path. *How close to Bayes?* draws whole trajectories, and repeats
 # this comparison over thousands of queries. You can try your own in the
 # *Playground*.
@@ -133,22 +164,39 @@ pd.DataFrame(
 # ## Summary
 #
 # - Sampled rollouts visit states and take actions roughly as the teacher does.
-# - One forward pass gives the marginals of every token, near the exact ones but not equal to them.
+# - One pass through the network gives the marginals of every token. They are near the exact ones, but
+#   they leave some probability on cells that are impossible.
 #
 # ## Exercises
 #
-# **1.** The agent ends on the goal. Where did the key lie at the start? Compare the models with the
+# **1.** The agent ends on the exit. Where did the key lie at the start? Compare the models with the
 # truth.
 
 # %% tags=["hide-cell"]
+# Solution: where the key lay
 ending = fb.Query(agent={9: (4, 4)}, key={9: (4, 4)})
 keys = {name: fb.marginals(each, ending)["key"][0] for name, each in predictors.items()}
-pd.DataFrame(keys, index=map(str, world.layout.cells)).iloc[:8].round(2).T
+likeliest = keys["exact"].argmax()
+chances = {name: belief[likeliest] for name, belief in keys.items()}
+say(
+    f"""
+    Most likely on {world.layout.cells[likeliest]}, just before the door, since there is no time for a long detour. The
+    true probability of that is {chances["exact"]:.0%}, up from 1 in 8 before we knew the end. `doorkey` gives
+    it {chances["doorkey"]:.0%}, and `doorkey-best` {chances["doorkey-best"]:.0%}.
+    """,
+    holds=world.layout.cells[likeliest] == (2, 1),
+)
 
 # %% [markdown]
 # **2.** Repeat the frequency count with greedy rollouts. How far is it from the teacher now?
 
 # %% tags=["hide-cell"]
-# Every greedy rollout from one start is the same path, so one is enough.
-greedy = frequencies(fb.rollout(model, world, start))
-print(f"total variation: {abs(greedy - held_out).sum() / 2:.0%}")
+# Solution: the counts of a greedy rollout
+greedy = total_variation(frequencies(fb.rollout(model, world, start)), held_out)
+say(
+    f"""
+    The total variation grows from {gap:.0%} to {greedy:.0%}. Every greedy rollout from one start is the same
+    path, so it shows none of the teacher's variety.
+    """,
+    holds=greedy > 2 * gap,
+)

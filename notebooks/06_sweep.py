@@ -11,7 +11,7 @@
 # %% [markdown]
 # # Which claims hold?
 #
-# Is one model for every task worse than a model for each? The paper's Figure 6 trains twelve ways,
+# Is one model for every task worse than a model for each? The paper's Figure 6 trains in twelve ways,
 # scores each on all eight tasks, and argues four hypotheses from the result. This chapter repeats
 # the experiment, adds error bars, and gives each claim a verdict.
 #
@@ -38,37 +38,43 @@ sweeps = {size: read(f"sweep-{size}") for size in (50, 500, 1000)}
 sweep = sweeps[500]
 
 # %% tags=["remove-cell"]
+# Code: the numbers that the text quotes
 loss, excess = verdicts.figure6(sweep, "loss"), verdicts.figure6(sweep, "excess")
 between_seeds = verdicts.on_task(sweep).groupby(["regime", "task"]).excess.sem()
 
 # %% [markdown]
 # ## The experiment
 #
-# There are four kinds of **regime**:
+# A way of training is a **regime**, and running them all is the **sweep**. There are four kinds:
 #
 # - a **specialist**, trained on one task;
 # - `all`, trained on the eight tasks together;
 # - `random`, trained on random masks;
-# - `all` or `random`, and then **fine-tuned** to one task.
+# - `all` or `random`, and then **fine-tuned**: trained some more, on one task alone.
 
 # %% tags=["remove-input"]
+# Text: the size of the sweep
 say(f"""
-That is 26 models for each seed, and {sweep.key.nunique()} for the {sweep.seed.nunique()} seeds at 500
-trajectories. A seed sets the data as well as the weights. The data are plain, with no
-augmentation.
+That makes 26 models: eight specialists, the two **mixtures** `all` and `random`, and eight fine-tunings of
+each mixture. Training is partly luck, so we repeat it all with {sweep.seed.nunique()} **seeds**, each of which
+draws its own 500 trajectories and its own first weights. That is {sweep.key.nunique()} models.
 """)
 
 # %% tags=["remove-input"]
+# Text: how each regime is trained and scored
 say(f"""
-Every regime gets the same care. Each tries learning rates on two seeds that the sweep does not use,
-and keeps the one with the lowest validation loss. Its grid widens until that rate is inside it, or so
-low that it changes nothing. That is done at 50 trajectories and at 500, whose rates also serve for
-1,000. Each run stops early on 1,000 validation episodes, under its own masks, and takes
-1,500 steps at most, or 500 to fine-tune. All models then sit one test, with the same fresh
-episodes and the same masks. No score behind a verdict has a standard error from that test above
-{max(verdicts.on_task(each).error.max() for each in sweeps.values()):.4f}. Seeds add noise of their
-own, which the intervals below include: the standard error of a mean over them is typically
-{between_seeds.median():.3f}, and at worst {between_seeds.max():.3f}.
+Every regime gets the same care:
+
+- **Its own learning rate.** It tries several, on two seeds that the sweep does not use, and keeps the best.
+  If that is the highest or the lowest that it tried, it tries further, until the rate is too low to change
+  anything. This is done at 50 trajectories and at 500, whose rates also serve for 1,000.
+- **Early stopping.** It is scored as it trains on 1,000 separate **validation** episodes, under its own
+  masks, and stops when that loss stops falling. It gets 1,500 updates at most, or 500 to fine-tune.
+- **One test.** All models are then scored on the same fresh episodes, with the same masks.
+
+The test is large enough that its own **standard error**, the typical size of an error due to chance, is at
+most {max(verdicts.on_task(each).error.max() for each in sweeps.values()):.4f} nats. The seeds add noise of their own, which the intervals below include. The
+standard error of a mean over them is typically {between_seeds.median():.3f}, and at worst {between_seeds.max():.3f}.
 """)
 
 # %% [markdown]
@@ -80,10 +86,11 @@ own, which the intervals below include: the standard error of a mean over them i
 figure = paper.figure6(sweep)
 
 # %% tags=["remove-input"]
+# Figure: the heatmap of regimes by tasks
 show(
     figure,
     "figure-6",
-    caption="""**The paper's Figure 6**, above as the paper normalises it and below as excess. Paler is better.
+    caption="""**The paper's Figure 6**, above as the paper scales it, and below as excess over the Bayes floor. Paler is better.
     Each cell is the mean over the seeds at 500 trajectories. A fine-tuned row is eight models, one for
     each column.""",
     alt="Two heatmaps of twelve regimes by eight tasks. The specialists are pale only on and near their own task, and the four multi-task rows at the bottom are paler overall.",
@@ -91,17 +98,21 @@ show(
 
 # %% [markdown]
 # The first eight rows are specialists. Each is good on its own task, and most are lost on the
-# others. The last four rows are good everywhere.
+# others. The last four rows, the mixtures with and without fine-tuning, are lost nowhere.
 
 # %% tags=["remove-input"]
-say(f"""
+# Text: why the ratios mislead
+say(
+    f"""
 Take care with the upper panel's `forward` column. That task's floor is 0, so the best loss in it
 is tiny, and dividing by it turns any gap into a huge ratio. `random` shows there as
 {loss.forward["random"] / loss.forward.min():,.0f}, for an excess of {excess.forward["random"]:.3f} nats. The `past` column
 has the opposite fault. Its floor is about 4 nats, so a *larger* excess of
 {excess.past["random"]:.3f} shows as only {loss.past["random"] / loss.past.min():.2f}. The lower panel has one unit
 throughout, and the verdicts use it.
-""")
+""",
+    holds=excess.past["random"] > excess.forward["random"],
+)
 
 # %% [markdown]
 # ## The verdicts
@@ -118,19 +129,23 @@ throughout, and the verdicts use it.
 # | 4 of 8 | `random` beats the specialist on half of the tasks | wins on 4 or more |
 # | 6 of 8 | fine-tuned `random` beats it on six | wins on 6 or more |
 #
-# A **gain** is the rival's excess minus the regime's, on the same seed. A regime **wins** a task if
-# the 95% *t* interval of its gains lies above zero.
+# The last two are counts that the paper reports. A regime's **gain** over a rival is how much lower its
+# excess is, on the same seed. From the spread of the gains over the seeds we get a 95% confidence
+# interval for their mean, by Student's *t*. A regime **wins** a task if that interval lies above zero, and
+# loses if it lies below. Otherwise the task is **unclear**.
 
 # %% tags=["hide-input"]
+# Code: the gains behind each claim
 pairs = dict.fromkeys(pair for listed, _ in verdicts.CLAIMS.values() for pair in listed)
 gains = {f"{ours}\nvs {rival}": verdicts.gains(sweep, ours, rival) for ours, rival in pairs}
 figure = plots.intervals(gains, "gain in nats: to the right, the first is better", 4)
 
 # %% tags=["remove-input"]
+# Figure: the gains and their intervals
 show(
     figure,
     "gains",
-    caption="""Paired gains at 500 trajectories. A filled dot's interval excludes zero. Each panel has its own
+    caption="""Mean gains at 500 trajectories, with their intervals. A filled dot's interval excludes zero. Each panel has its own
     scale.""",
     alt="Seven panels of gains by task, each a dot with an interval on one side or the other of a line at zero.",
 )
@@ -138,9 +153,11 @@ show(
 # %% [markdown]
 # A claim is **supported** if the intervals show what it needs. It is **not supported** if it would
 # fail even with every unclear case counted in its favour, and otherwise it is **undecided**. A claim
-# about both `all` and `random` must hold for both; `alone` judges each by itself. `survives` is how
-# often the verdict stays the same when the seeds are resampled with replacement. Where tasks are
-# unclear, the evidence says within how many nats their differences must lie.
+# about both `all` and `random` must hold for both.
+#
+# In the table, `evidence` counts the tasks, and says within how many nats the unclear ones are level.
+# `alone` is the verdict on that row by itself. `survives` shows how firm the verdict is: we draw a new
+# set of seeds from the ones that we have, with repeats allowed, and count how often it stays the same.
 
 # %%
 judged = verdicts.verdicts(sweep)
@@ -150,31 +167,52 @@ judged.set_index(["claim", "verdict", "comparison"]).round(2)
 # At 500 trajectories, then:
 
 # %% tags=["remove-input"]
+# Text: the verdicts
 verdict = judged.groupby("claim").verdict.first()
 evidence = judged.set_index(["claim", "comparison"]).evidence
 survives = judged.groupby("claim").survives.first()
-h3, tuned = (gains[k].drop("mean") for k in ("random\nvs all", "random+finetune\nvs specialist"))
+h3, tuned, tuned_all = (
+    gains[pair].drop("mean")
+    for pair in ("random\nvs all", "random+finetune\nvs specialist", "all+finetune\nvs specialist")
+)
 tie = tuned.drop(["past", "future"])[["low", "high"]].abs().max(axis=None)
+wins, losses = tuned.index[tuned.low > 0], tuned_all.index[tuned_all.high < 0]
+
+
+def listed(tasks):
+    *others, last = (f"`{task}`" for task in tasks)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
 say(
     f"""
     - **H3 holds.** Averaged over the tasks, random masks beat training on exactly those eight.
-      Task by task they win {(h3.low > 0).sum()} and lose {(h3.high < 0).sum()}: most of the gain
+      Task by task they win {(h3.low > 0).sum()} and lose {(h3.high < 0).sum()}. Most of the gain
       is on waypoints and goals, and on cloning `all` is the better.
     - **H4 holds.** Fine-tuning helps, and by a little. For `all` that little is close to the limit
-      of 0.1 nats, and the verdict survives {survives["H4"]:.0%} of resamples.
-    - **"4 of 8" does not hold**, in {survives["4 of 8"]:.0%} of resamples. The count for `random`
-      against the specialists is {evidence["4 of 8"].iloc[0]}.
-    - **H2 is {verdict["H2"]}.** It asks only that each mixture beat two specialists with no
-      fine-tuning. Both win `future`, and for `all` the count is {evidence["H2"].iloc[1]}.
-    - **H1 is {verdict["H1"]}, and "6 of 8" is {verdict["6 of 8"]}.** Fine-tuned `random` clearly wins
-      `past` and `future`, where a specialist soon memorises its data. **On the other six tasks it is
-      level with the specialist, to within {tie:.3f} nats.** More seeds might give some of those
-      differences a sign, but they would still be too small to matter. H1's verdict hangs on such
-      signs, and survives only {survives["H1"]:.0%} of resamples.
+      of 0.1 nats, and the verdict survives {survives["H4"]:.0%} of the redrawn sets of seeds.
+    - **"4 of 8" does not hold.** Against the specialists, the count for `random` is
+      {evidence["4 of 8"].iloc[0]}.
+    - **H2 is not supported, because of `all`.** Each mixture must beat two specialists with no
+      fine-tuning. `random` does, but the count for `all` is {evidence["H2"].iloc[1]}.
+    - **H1 is not supported, because of fine-tuned `all`.** It loses {len(losses)} tasks, {listed(losses)}, so it
+      cannot win five. Some of those losses are so slight that the verdict survives only
+      {survives["H1"]:.0%} of the time.
+    - **"6 of 8" is undecided**, and so is H1 for fine-tuned `random` alone. That regime wins {len(wins)} tasks,
+      {listed(wins)}, and loses none. Only the wins on `past` and `future` are large.
+      **On the other six tasks it is level with the specialist, to within {tie:.3f} nats.** More seeds might
+      settle who is ahead there, but the differences would still be too small to matter.
     """,
-    holds=verdict[["H3", "H4", "4 of 8"]].tolist() == ["supported", "supported", "not supported"]
-    and "supported" not in verdict[["H1", "H2", "6 of 8"]].tolist()
-    and (tuned.low[["past", "future"]] > 0).all()
+    holds=judged.alone.tolist()
+    == [
+        *("undecided", "not supported"),  # H1, for random and for all
+        *("supported", "not supported"),  # H2, likewise
+        *("supported", "supported", "supported", "not supported", "undecided"),
+    ]
+    and h3.gain[["waypoint", "goal"]].sum() > h3.gain.sum() / 2
+    and h3.high["bc"] < 0
+    and (tuned.low[["past", "future"]] > 0.04).all()
+    and (tuned.high >= 0).all()
     and tie < 0.04,
 )
 
@@ -184,6 +222,8 @@ say(
 # verdicts are about a laptop's budget.
 #
 # ## With less data, and more
+#
+# Here are the same verdicts from sweeps on 50 trajectories and on 1,000.
 
 # %%
 by_size = {size: verdicts.verdicts(each) for size, each in sweeps.items()}
@@ -191,6 +231,7 @@ table = {size: each.groupby("claim", sort=False).verdict.first() for size, each 
 pd.DataFrame(table).rename_axis(columns="trajectories")
 
 # %% tags=["hide-input"]
+# Code: excess by kind of task and amount of data
 cells = verdicts.on_task(pd.concat(sweeps.values()))
 groups = {
     "Choosing actions": ["bc", "goal", "reward", "waypoint"],
@@ -204,24 +245,28 @@ panels = {
 figure = plots.lines(panels, "trajectories", "excess, nats", log="xy", height=3.4)
 
 # %% tags=["remove-input"]
+# Figure: excess against the amount of data
 show(
     figure,
     "sweep-sizes",
-    caption="""Each regime's excess, averaged over tasks of one kind. There are three seeds at 50 and at 1,000
+    caption="""Each regime's excess, averaged over tasks of one kind, on logarithmic axes. There are three seeds at 50 and at 1,000
     trajectories, so those verdicts have wider intervals.""",
     alt="Three panels of five falling curves, one curve for each regime, against the number of trajectories.",
 )
 
 # %% tags=["remove-input"]
+# Text: the verdicts with less data and more
 say(
     """
-With 50 trajectories, random masks are the worst way to learn to choose actions, and H1 fails. With 1,000,
+Every regime gains from more data. With 50 trajectories, random masks are the worst way to learn to choose
+actions, and H1 fails. With 1,000,
 fine-tuned `random` pulls ahead and wins five tasks, which is what H1 asks of it. H1 stays
 undecided there only because fine-tuned `all` wins fewer. At both sizes H4 fails on the word
 "slightly": fine-tuning helps by *more* than 0.1 nats, for one mixture or both.
 """,
     holds=panels["Choosing actions"].loc[50].idxmax() == "random"
-    and [table[size]["H1"] for size in (50, 1000)] == ["not supported", "undecided"],
+    and [table[size]["H1"] for size in (50, 1000)] == ["not supported", "undecided"]
+    and all((panel.loc[1000] < panel.loc[50]).all() for panel in panels.values()),
 )
 
 # %% [markdown]
@@ -240,6 +285,7 @@ for regime in "random", "random+finetune":
 pd.DataFrame(rows).T[ours.columns].round(2)
 
 # %% tags=["remove-input"]
+# Text: our losses beside the published ones
 say(
     """
 Our losses are lower on every task. For plain `random` the gap is widest on the dynamics, and after
@@ -265,12 +311,30 @@ on fresh data from their generator.
 # many tasks does `random` win, before and after fine-tuning?
 
 # %% tags=["hide-cell"]
-for regime in "random", "random+finetune":
-    found = verdicts.gains(sweep, regime, "specialist").drop("mean")
-    print(f"{regime}: {(found.gain > 0).sum()} of 8")
+# Solution: wins without intervals
+before, after = (
+    (verdicts.gains(sweep, regime, "specialist").drop("mean").gain > 0).sum()
+    for regime in ("random", "random+finetune")
+)
+say(
+    f"""
+    It wins {before} of the 8 before fine-tuning and {after} after, where the paper counts 4 and 6. So even
+    by the paper's own rule, random masks do less well here.
+    """,
+    holds=before < 4 and after < 6,
+)
 
 # %% [markdown]
 # **2.** How much would one seed have misled you? Find the range of `random`'s mean excess.
 
 # %% tags=["hide-cell"]
-sweep[sweep.regime == "random"].groupby("seed").excess.mean().agg(["min", "mean", "max"]).round(3)
+# Solution: the range over seeds
+by_seed = sweep[sweep.regime == "random"].groupby("seed").excess.mean()
+say(
+    f"""
+    It runs from {by_seed.min():.3f} to {by_seed.max():.3f} nats, around a mean of {by_seed.mean():.3f}. One seed would have
+    given the right general picture. But that spread is wider than several of the gains that the verdicts
+    turn on, so one seed could not have settled those.
+    """,
+    holds=(tuned.gain.abs() < by_seed.max() - by_seed.min()).sum() >= 3,
+)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.patches import Rectangle
+from matplotlib.text import Annotation
 from matplotlib.ticker import FixedLocator
 from PIL import Image, ImageChops
 
@@ -48,9 +49,12 @@ def data_of(figure):
                 series[f"segments {i}"] = np.array(each.get_segments())[..., 0]
             else:
                 series |= {f"points {i} {a}": each.get_offsets()[:, j] for j, a in enumerate("xy")}
+        arrows = [text for text in ax.texts if isinstance(text, Annotation) and text.arrow_patch]
+        series["arrows"] = [(*arrow.xyann, *arrow.xy) for arrow in arrows]
+        texts = [text for text in ax.texts if text not in arrows]
         words = "|".join([ax.get_title(), ax.get_xlabel(), ax.get_ylabel()])
         legend = ax.get_legend().get_texts() if ax.get_legend() else []
-        words += "".join(f"|{text.get_text()}" for text in [*ax.texts, *legend])
+        words += "".join(f"|{text.get_text()}" for text in [*texts, *legend])
         words += f"|{ax.get_xscale()}|{ax.get_yscale()}"
         for name, axis in ("x", ax.xaxis), ("y", ax.yaxis):
             series[f"{name} limits"] = axis.get_view_interval()

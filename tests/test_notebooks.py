@@ -4,18 +4,17 @@ import shutil
 
 import jupytext
 import pytest
-from jupytext.pairs import NotebookFile
-from jupytext.sync_pairs import read_pair
+from nbformat.sign import NotebookNotary
 
 from flexibit import book
 from scripts import execute_notebooks
 from scripts.build_book import INSTALL
-from scripts.execute_notebooks import FOLDED, NOTEBOOKS, cells_of, chapters
+from scripts.execute_notebooks import FOLDED, NOTEBOOKS, ROOT, cells_of, chapters
 
 each_chapter = pytest.mark.parametrize("source", chapters(), ids=lambda path: path.stem)
 # The two tests of folded cells cover these chapters. With all of them in it, use each_chapter.
 each_tidied_chapter = pytest.mark.parametrize(
-    "source", chapters(["01", "02", "04", "05", "06"]), ids=lambda path: path.stem
+    "source", chapters(["01", "02", "04", "05", "06", "14"]), ids=lambda path: path.stem
 )
 
 
@@ -29,13 +28,15 @@ def test_the_pair_is_in_sync(source):
 
 
 @each_chapter
-def test_jupyterlab_opens_it_even_if_the_notebook_is_the_newer(source):
-    """A run, a checkout or a pull may leave it so. Then jupytext makes this comparison."""
-    files = (
-        NotebookFile(str(source), "py:percent", 0),
-        NotebookFile(str(source.with_suffix(".ipynb")), "ipynb", 60),
-    )
-    assert read_pair(*files, lambda path, fmt: jupytext.read(path, fmt=fmt), must_match=True).cells
+def test_jupyterlab_opens_it_even_if_the_notebook_is_the_newer(source, tmp_path):
+    """A run, a checkout or a pull may leave it so."""
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    (tmp_path / "notebooks").mkdir()
+    os.utime(shutil.copy(source, tmp_path / "notebooks"), (1e9, 1e9))
+    shutil.copy(source.with_suffix(".ipynb"), tmp_path / "notebooks")
+    lab = jupytext.TextFileContentsManager(root_dir=str(tmp_path))
+    lab.notary = NotebookNotary(data_dir=str(tmp_path))
+    assert lab.get(f"notebooks/{source.stem}.ipynb")["content"].cells
 
 
 @each_tidied_chapter
