@@ -34,6 +34,7 @@ sphinx:
     html_theme_options:
       navbar_persistent: []
       home_page_in_toc: true
+    napoleon_numpy_docstring: false  # or each docstring is parsed twice, which undoes tidy_pages
     napoleon_use_ivar: true
     nb_code_prompt_show: Show the solution
     nb_code_prompt_hide: Hide the solution

@@ -1,15 +1,23 @@
 """The built book, opened from files in a real Chromium."""
 
+import io
 import os
+import re
 import shutil
+import zipfile
+from pathlib import Path
+from urllib.parse import unquote, urlparse
 
+import nbformat
 import numpy as np
 import pytest
+from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import flexibit as fb
 from flexibit import paper
-from scripts.build_book import build
+from scripts.build_book import ADDRESS, build
+from scripts.execute_notebooks import chapters
 
 FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-gpu"]
 
@@ -27,7 +35,9 @@ def browser():
 
 @pytest.fixture(scope="module")
 def site(browser, tmp_path_factory):
-    return build(tmp_path_factory.mktemp("book"), execute=False)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv(ADDRESS, raising=False)  # the same book is tested here and in CI
+        return build(tmp_path_factory.mktemp("book"), execute=False)
 
 
 @pytest.fixture
@@ -81,7 +91,7 @@ def preset(page, name):
 
 def test_every_page_is_whole_and_fits_a_phone(page, site):
     pages = sorted([*site.glob("book/*.html"), *site.glob("notebooks/*.html")])
-    assert len(pages) >= 19
+    assert len(pages) >= 20
     page.set_viewport_size({"width": 375, "height": 700})
     for path in pages:
         page.goto(path.as_uri())
@@ -138,7 +148,7 @@ def test_presets_are_the_papers_queries(playground):
 def test_every_first_click_on_the_floor_works(playground, world):
     for token in map(world.layout.cells.index, world.layout.floor):
         playground.locator(f"#playground-board [data-token='{token}']").click()
-        assert "fit these pins" in playground.inner_text("#playground-status")
+        assert "This can happen" in playground.inner_text("#playground-status")
 
 
 def test_on_a_phone_the_pin_at_fault_is_named_in_view_and_nothing_moves(playground):
@@ -160,6 +170,67 @@ def test_a_held_key_moves_with_the_agent(playground):
     preset(playground, "Goal")
     square(playground, 9, 12).click()
     assert [pin[9] for pin in shown_query(playground).pins.values()] == [(4, 1), (4, 1)]
+
+
+def test_no_key_is_held_at_the_start(playground):
+    preset(playground, "Cloning")
+    place(playground, "agent")
+    for token in 2, 7:  # onto the key's cell, and back
+        playground.locator(f"#playground-board [data-token='{token}']").click()
+    assert vars(shown_query(playground)) == vars(paper.FIGURE_3["cloning"])
+
+
+def test_on_a_phone_a_preset_and_its_board_are_in_view_together(playground):
+    playground.set_viewport_size({"width": 390, "height": 664})
+    playground.emulate_media(reduced_motion="reduce")
+    preset(playground, "Goal")
+    playground.wait_for_function(
+        "row => row.getBoundingClientRect().bottom <= innerHeight",
+        arg=playground.query_selector("#playground-timeline"),
+    )
+    summary, presets = (
+        playground.locator(f"#playground-{name}").bounding_box() for name in ("summary", "presets")
+    )
+    assert summary["y"] > 0 and summary["y"] + summary["height"] <= presets["y"]
+
+
+def view(page):
+    return [
+        page.inner_text(f"#playground-{row} [aria-pressed=true]") for row in ("tools", "timeline")
+    ]
+
+
+@pytest.mark.parametrize("name", ["Clear", "Cloning"])
+def test_a_preset_resets_the_tool(playground, name):
+    place(playground, "key")
+    playground.click("#playground-timeline >> text=4")
+    assert "where the key is at t = 4" in playground.inner_text("#playground-status")
+    preset(playground, name)
+    playground.locator("#playground-board [data-token='15']").click()
+    assert view(playground) == ["goal", "9"] and shown_query(playground).pins["agent"][9] == (4, 4)
+
+
+def test_a_reload_and_back_keep_the_timestep(playground):
+    playground.click("#playground-timeline >> text=5")
+    playground.locator("#playground-board [data-token='0']").click()
+    for travel in playground.reload, playground.go_back:
+        travel()
+        assert view(playground) == ["agent", "5"]
+
+
+def test_a_link_opens_as_it_was_meant_or_not_at_all(playground):
+    read = "search => makeAddress(PLAYGROUND.model.description).read(search)?.question ?? null"
+    preset(playground, "Waypoints")
+    playground.select_option("#playground-return", "-1")
+    place(playground, "key")
+    link = "?" + urlparse(playground.url).query
+    meant = playground.evaluate(read, link)
+    assert meant["returnToGo"] == -1
+    uncounted = re.sub(r"pins=\d+&", "", link)  # as links of version 0.2 are
+    for other in uncounted, link.replace("&", "&amp;"), f"{link}&utm_source=news":
+        assert playground.evaluate(read, other) == meant
+    for end in range(2, len(link)):
+        assert playground.evaluate(read, link[:end]) in (None, meant), link[:end]
 
 
 def test_a_link_a_reload_and_back_all_restore_the_question(playground, site):
@@ -185,7 +256,17 @@ def test_a_link_a_reload_and_back_all_restore_the_question(playground, site):
 
 
 @pytest.mark.parametrize(
-    "search", ["agent=0.9-9", "agent=12.1-1", "return=99", "key=<b id=mine>", "agent=%"]
+    "search",
+    [
+        "agent=0.9-9",
+        "agent=12.1-1",
+        "return=99",
+        "key=<b id=mine>",
+        "agent=%",
+        "agnet=0.1-1",
+        "return=3&return=4",
+        "place=key&t=10",
+    ],
 )
 def test_a_damaged_address_gives_a_message_and_an_empty_board(playground, search):
     playground.goto(f"{playground.url}?{search}")
@@ -198,21 +279,80 @@ def test_samples_are_drawn_as_paths_through_the_pins(playground):
     preset(playground, "Goal")
     playground.wait_for_selector("polyline.network", state="attached")
     for source in "network", "exact":
-        points = playground.get_attribute(f"polyline.{source}", "points").split()
-        cells = [tuple(round(float(x)) for x in point.split(",")) for point in points]
-        assert (len(cells), cells[0], cells[-1]) == (10, (2, 4), (4, 2))
+        steps = playground.eval_on_selector_all(
+            f"polyline.{source}", "all => all.map(line => [...line.points].map(p => [p.x, p.y]))"
+        )
+        ends = np.round([steps[0][0], steps[-1][-1]]).tolist()
+        assert (len(steps), ends) == (9, [[2, 4], [4, 2]])
     assert "exact path obeys" in playground.inner_text("#playground-drawn")
 
 
-def test_a_broken_step_is_named(playground, data):
-    tokens = data.padded(data.tokens)[0].astype(int)
-    judge = """tokens => {
-        const { tables, model } = PLAYGROUND;
-        return makeRules(tables, model.description.schema.factors).breach(tokens, null);
-    }"""
-    assert playground.evaluate(judge, tokens.tolist()) is None
-    tokens[3, 0] = 15
-    assert "at t = 3" in playground.evaluate(judge, tokens.tolist())["words"]
+def draw(page, tokens, return_to_go=None):
+    """Put a path on the board, and give what is wrong with it."""
+    return page.evaluate(
+        """([tokens, returnToGo]) => {
+            const { tables, layout, model: { description: { schema: { factors } } } } = PLAYGROUND;
+            const breaches = makeRules(tables, factors).breaches(tokens, returnToGo);
+            const svg = document.getElementById("playground-paths").cloneNode();
+            document.body.appendChild(svg).id = "drawn";
+            makeBoards(layout, factors).drawPaths(svg, { network: { tokens, breaches } }, 9);
+            return breaches;
+        }""",
+        [tokens.astype(int).tolist(), return_to_go],
+    )
+
+
+def test_every_broken_step_is_named_and_marked(playground, world, data):
+    tokens, total = data.padded(data.tokens)[0], data.returns[0]
+    assert draw(playground, tokens, total) == []
+    assert [each["t"] for each in draw(playground, tokens, total + 1)] == [9]
+    tokens = np.tile([0, 2, 3], (10, 1))  # on (1, 1), pushing up against the wall
+    tokens[3:, 0], tokens[7, 0] = 4, 15  # a jump to (2, 1), and one to the exit with no key
+    playground.reload()
+    found = draw(playground, tokens)
+    assert [each["t"] for each in found] == [3, 7] and "(4, 4)" in found[1]["words"]
+    assert playground.locator("#drawn .breach").count() == 2
+
+
+def test_no_step_of_a_path_hides_another_and_each_has_an_arrow(playground):
+    there_and_back = [[0, 2, 0], [4, 2, 2]] * 3 + [[0, 2, 3]] * 4
+    assert draw(playground, np.array(there_and_back)) == []
+    middles = playground.eval_on_selector_all(
+        "#drawn polyline", "all => all.map(line => [line.points[8].x, line.points[8].y])"
+    )
+    gaps = np.linalg.norm(np.array(middles)[:, None] - middles, axis=-1)
+    assert gaps[np.triu_indices(9, 1)].min() > 0.05
+    assert playground.locator("#drawn .arrow").count() == 9
+
+
+def chance_of_pins(predictor, query):
+    """The chain rule, in order of time and then of factor, given the return."""
+    tokens = query.evidence(predictor.schema, 10).tokens[0]
+    known, chance = fb.Query(return_to_go=query.return_to_go).evidence(predictor.schema, 10), 1
+    for t, f in np.argwhere(~np.isnan(tokens)):
+        if chance:
+            chance *= predictor.predict(known)[predictor.schema.names[f]][0, t, int(tokens[t, f])]
+        known.tokens[0, t, f] = tokens[t, f]
+    return chance
+
+
+def chance_shown(page, source):
+    return float(page.get_attribute(f"#playground-chances .{source}[data-p]", "data-p"))
+
+
+@pytest.mark.parametrize(
+    "search",
+    [
+        "agent=0.2-4_9.4-2&key=0.1-3_9.4-2",
+        "agent=2.1-1&key=0.1-3&action=0.up_2.down&return=3",
+        "agent=0.1-4_2.4-4",  # impossible
+    ],
+)
+def test_the_chance_of_the_pins_is_the_chain_rule(playground, best, exact, search):
+    playground.goto(f"{playground.url}?{search}")
+    for source, predictor in ("network", best), ("exact", exact):
+        expected = chance_of_pins(predictor, shown_query(playground))
+        assert chance_shown(playground, source) == pytest.approx(expected, rel=1e-3, abs=0)
 
 
 def test_its_network_keeps_account_of_rewards_as_python_does(playground, best, data):
@@ -250,11 +390,104 @@ def test_it_works_by_keyboard(playground):
     assert "playground.html" in playground.url
 
 
-def test_a_tap_enlarges_a_figure(page, site):
-    page.set_viewport_size({"width": 390, "height": 700})
-    page.goto((site / "notebooks" / "06_sweep.html").as_uri())
-    page.locator("figure img").first.click()
-    assert page.locator("dialog img").bounding_box()["width"] > 800
+def test_every_board_has_its_axes(playground):
+    ticks = playground.eval_on_selector_all(
+        ".board",
+        "all => all.map(b => [...b.querySelectorAll('i')].map(i => i.textContent).join(''))",
+    )
+    assert len(ticks) == 21 and {re.sub(r"\D", "", each) for each in ticks} == {"12341234"}
+
+
+CONTRASTS = """texts => {
+    const paint = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
+    const linear = (c) => (c <= 0.04045 ? c / 12.92 : ((c + 0.055) / 1.055) ** 2.4);
+    function light(colour) {
+        paint.fillStyle = colour;
+        paint.fillRect(0, 0, 1, 1);
+        const [r, g, b] = [...paint.getImageData(0, 0, 1, 1).data].map((c) => linear(c / 255));
+        return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+    }
+    return texts.filter((text) => text.textContent).map((text) => {
+        const paper = getComputedStyle(text.parentElement).backgroundColor;
+        const ratio = light(getComputedStyle(text).color) / light(paper);
+        return Math.max(ratio, 1 / ratio);
+    });
+}"""
+
+
+@pytest.mark.parametrize("theme", ["light", "dark"])
+def test_all_text_on_the_boards_has_enough_contrast(playground, theme):
+    playground.evaluate(f"document.documentElement.dataset.theme = '{theme}'")
+    for name in "Goal", "Figure 5":
+        preset(playground, name)
+        assert min(playground.eval_on_selector_all(".board button > *", CONTRASTS)) >= 4.5
+
+
+@pytest.mark.parametrize(("width", "height"), [(390, 664), (1280, 720)])
+@pytest.mark.parametrize("name", ["book/intro", "notebooks/06_sweep"])
+def test_an_enlarged_figure_fits_the_window_and_has_a_button_to_close_it(
+    page, site, name, width, height
+):
+    page.set_viewport_size({"width": width, "height": height})
+    page.goto((site / f"{name}.html").as_uri())
+    (small := page.locator("figure img").last).click()
+    page.wait_for_function("document.querySelector('dialog.enlarged img').complete")
+    large, close = page.locator("dialog.enlarged img").bounding_box(), page.get_by_text("Close ×")
+    assert large["width"] > 1.2 * small.bounding_box()["width"]
+    assert large["y"] >= 0 and large["y"] + large["height"] <= height
+    is_chart_on_a_phone = width < 720 and "sweep" in name  # which scrolls sideways, to be legible
+    assert is_chart_on_a_phone or large["x"] + large["width"] <= width
+    assert close.bounding_box()["x"] + close.bounding_box()["width"] <= width
+    close.click()
+    page.wait_for_selector("dialog.enlarged", state="detached")
+
+
+def test_a_block_of_code_is_one_colour_in_the_dark_theme(page, site):
+    page.goto((site / "notebooks" / "01_masks.html").as_uri())
+    page.evaluate("document.documentElement.dataset.theme = 'dark'")
+    for block in page.locator("article .highlight pre:visible").all():
+        picture = np.asarray(Image.open(io.BytesIO(block.screenshot())).convert("RGB"), int)
+        top = picture[4, 6:-6]  # above the first line
+        assert np.abs(top - top[len(top) // 2]).max() <= 2
+
+
+def test_a_solution_stays_folded_with_its_answer(page, site):
+    page.goto((site / "notebooks" / "01_masks.html").as_uri())
+    answer = page.locator("p", has_text="only a weak clue")
+    assert answer.count() == 1 and not answer.is_visible()
+    page.get_by_text("Show the solution").first.click()
+    assert answer.is_visible()
+
+
+def test_the_api_page_takes_no_words_for_a_type(page, site):
+    page.goto((site / "book" / "api.html").as_uri())
+    types = page.locator("dt:text-matches('^(Return type|Type)') + dd").all_inner_texts()
+    assert len(types) > 50
+    assert [each for each in types if re.search(r"\w \w|^\[", each.strip())] == []
+
+
+def test_wherever_the_book_is_put_each_install_line_names_its_wheel(page, site, tmp_path):
+    moved = shutil.copytree(site, tmp_path / "a $moved book")
+
+    def wheel_in(text):
+        (place,) = re.findall(r'pip install "flexibit\[notebooks\] @ (file:[^ "$]+)"', text)
+        return Path(unquote(urlparse(place).path))
+
+    (wheel,) = moved.glob("*.whl")
+    assert "flexibit/shipped/doorkey.safetensors" in zipfile.ZipFile(wheel).namelist()
+    page.goto((moved / "book" / "intro.html").as_uri())
+    assert wheel_in(page.inner_text("article")) == wheel
+    for chapter in chapters():  # with no script, the line is right for where the book was built
+        as_built = nbformat.read(site / "_sources" / "notebooks" / f"{chapter.stem}.ipynb", 4)
+        assert wheel_in(as_built.cells[0].source) == site.resolve() / wheel.name
+    for chapter in chapters(["01", "13"]):
+        page.goto((moved / "notebooks" / f"{chapter.stem}.html").as_uri())
+        with page.expect_download() as saved:
+            page.get_by_role("link", name="download it").click()
+        assert (name := saved.value.suggested_filename) == f"{chapter.stem}.ipynb"
+        opening = nbformat.read(saved.value.path(), 4).cells[0].source
+        for text in page.inner_text("article"), opening:
+            assert wheel_in(text) == wheel and f"jupyter lab {name}" in text
 
 
 @pytest.mark.parametrize(

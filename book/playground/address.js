@@ -1,8 +1,14 @@
-// A question, to and from the page's address: ?agent=0.2-4_9.4-2&action=4.right&return=7
-// and from there to Python.
+// A question, to and from the page's address: ?pins=4&agent=0.2-4_9.4-2&action=4.right&return=7
+// and from there to Python. The count comes first, so that a link which is cut short gives itself
+// away. A link with no count is taken as it stands.
 "use strict";
 
 function makeAddress({ schema: { factors, returns }, context }) {
+  const NAMES = ["pins", ...factors.map(({ name }) => name), "return", "place", "t"];
+  const TRACKING = /^(utm_\w+|fbclid|gclid)$/; // what other sites add to a link
+  const TOOLS = ["goal", "agent", "key"];
+  // A view is what a click places, and at which timestep. A goal is always at the last.
+  const viewOf = (tool) => ({ tool, now: tool === "goal" ? context - 1 : 0 });
   const word = (label) => (Array.isArray(label) ? label.join("-") : label);
   const blank = () => ({
     tokens: Array.from({ length: context }, () => factors.map(() => null)),
@@ -10,20 +16,30 @@ function makeAddress({ schema: { factors, returns }, context }) {
   });
   const pinsOf = ({ tokens }, f) =>
     tokens.flatMap((step, t) => (step[f] === null ? [] : [[t, factors[f].labels[step[f]]]]));
+  const count = ({ tokens, returnToGo }) => [...tokens.flat(), returnToGo].filter((pin) => pin !== null).length;
 
-  function write(question) {
-    const search = new URLSearchParams();
+  function write(question, { tool, now }) {
+    const search = new URLSearchParams(count(question) ? { pins: count(question) } : {});
     factors.forEach(({ name }, f) => {
       const pins = pinsOf(question, f).map(([t, label]) => `${t}.${word(label)}`);
       if (pins.length) search.set(name, pins.join("_"));
     });
     if (question.returnToGo !== null) search.set("return", question.returnToGo);
+    if (tool !== "goal") search.set("place", tool);
+    if (now !== viewOf(tool).now) search.set("t", now);
     return search;
   }
 
-  // Null if the address is damaged.
-  function read(search) {
-    const question = blank();
+  // Gives {question, view}, or null if the address is damaged.
+  function read(text) {
+    // A link that has passed through HTML may have &amp; for each &.
+    const search = new URLSearchParams(text.replace(/&(amp(;|%3B))+/gi, "&"));
+    if ([...search.keys()].some((name) => !NAMES.includes(name) && !TRACKING.test(name))) return null;
+    // The option that the address names, once. Undefined if it names anything else.
+    const chosen = (name, options, usual) =>
+      search.has(name) ? options.find((each) => String(each) === search.getAll(name).join()) : usual;
+
+    const question = { ...blank(), returnToGo: chosen("return", returns, null) };
     for (const [f, { name, labels }] of factors.entries()) {
       for (const pin of search.getAll(name).flatMap((pins) => pins.split("_"))) {
         const [, t, value] = /^(\d+)\.(.+)$/.exec(pin) ?? [];
@@ -32,9 +48,10 @@ function makeAddress({ schema: { factors, returns }, context }) {
         question.tokens[Number(t)][f] = token;
       }
     }
-    if (!search.has("return")) return question;
-    question.returnToGo = returns.find((each) => String(each) === search.get("return"));
-    return question.returnToGo === undefined ? null : question;
+    const tool = chosen("place", TOOLS, "goal");
+    const now = chosen("t", tool === "goal" ? [] : [...question.tokens.keys()], viewOf(tool).now);
+    const counted = chosen("pins", [count(question)], null);
+    return [question.returnToGo, tool, now, counted].includes(undefined) ? null : { question, view: { tool, now } };
   }
 
   function python(question, model) {
@@ -52,7 +69,7 @@ function makeAddress({ schema: { factors, returns }, context }) {
     ].join("\n");
   }
 
-  return { blank, read, write, python };
+  return { TOOLS, viewOf, blank, read, write, python };
 }
 
 const spell = (label) => (Array.isArray(label) ? `(${label.join(", ")})` : `"${label}"`);

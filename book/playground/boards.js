@@ -10,6 +10,14 @@ function percent(p) {
   return p < 0.005 ? "<1" : p > 0.995 && p < 1 - 1e-9 ? ">99" : String(Math.round(100 * p));
 }
 
+function odds(p) {
+  if (p === 0 || p > 0.1) return `${percent(p) || 0}%`;
+  if (p > 0.01) return `${(100 * p).toFixed(1)}%`;
+  if (p < 1e-14) return "under 1 in 100 trillion";
+  const notation = p < 1e-6 ? "compact" : "standard";
+  return `1 in ${(1 / p).toLocaleString("en", { notation, compactDisplay: "long", maximumSignificantDigits: 2 })}`;
+}
+
 // A group of buttons is one stop for the Tab key; the arrow keys move about inside it.
 function rove(buttons, columns) {
   buttons.forEach((button, place) => {
@@ -30,6 +38,7 @@ function rove(buttons, columns) {
 function makeBoards(layout, factors) {
   const [AGENT, KEY, ACTION] = factors.keys();
   const ARROWS = { right: "→", down: "↓", left: "←", up: "↑" };
+  const MOVES = { right: [1, 0], down: [0, 1], left: [-1, 0], up: [0, -1] };
   const cells = [...factors[AGENT].labels.entries()].sort(([, a], [, b]) => a[1] - b[1]);
 
   // Gives the function that redraws it. `sources` are the answers that each square shows.
@@ -37,8 +46,14 @@ function makeBoards(layout, factors) {
     grid.classList.add("board");
     grid.style.setProperty("--columns", layout.width);
     const entries = withMoves ? [...cells, ...factors[ACTION].labels.entries()] : cells;
-    const squares = entries.map(([token, label]) => {
+    // Each button's own label names its cell, so a screen reader has no use for the axes.
+    const tick = (axis, n) =>
+      make("i", grid, { className: axis, ariaHidden: true, textContent: n && !withMoves ? `${axis} = ${n}` : n });
+    tick("corner", "");
+    for (let x = 1; x <= layout.width; x++) tick("x", x);
+    const squares = entries.map(([token, label], place) => {
       const isCell = Array.isArray(label);
+      if (place % layout.width === 0) tick("y", isCell ? label[1] : "");
       const kind = isCell ? (layout.marks[token] ?? "") : "move";
       const button = make("button", grid, { type: "button", className: kind });
       Object.assign(button.dataset, { token, role: isCell ? "cell" : "move" });
@@ -54,10 +69,9 @@ function makeBoards(layout, factors) {
       for (const { button, values, badge, token, label, isCell, kind } of squares) {
         const f = isCell ? viewed : ACTION;
         const chances = sources.map((source) => answers[source]?.[factors[f].name][t][token] ?? null);
-        const shade = Math.round((withMoves ? 100 : 45) * chances[0]);
+        const shade = Math.round((withMoves ? 100 : 60) * chances[0]);
         Object.assign(button.dataset, { t, p: chances[0] ?? "", source: sources.join() });
-        button.style.backgroundColor = shade ? `color-mix(in srgb, var(--full) ${shade}%, var(--empty))` : "";
-        button.classList.toggle("strong", shade > 70);
+        button.style.backgroundColor = shade ? `color-mix(in srgb, var(--shade) ${shade}%, var(--empty))` : "";
         button.setAttribute("aria-pressed", tokens[t][f] === token);
         const said = sources.map((source, i) =>
           `${source} ${chances[i] === null ? "has no answer" : `${percent(chances[i]) || 0}%`}`,
@@ -71,6 +85,21 @@ function makeBoards(layout, factors) {
     };
   }
 
+  // A step's curve, as a function from 0..1 to a point. It bows to its right, so that a step back
+  // does not hide the step out, and further for each repeat. A blocked move is a loop.
+  function curve([x, y], [toX, toY], action, repeats) {
+    const [dx, dy] = [toX - x, toY - y];
+    if (dx || dy) {
+      const bow = (0.36 + 0.36 * repeats) / Math.hypot(dx, dy);
+      return (u) => [x + u * dx - bow * u * (1 - u) * dy, y + u * dy + bow * u * (1 - u) * dx];
+    }
+    const [outX, outY] = MOVES[action].map((each) => each * (0.08 + 0.03 * repeats));
+    return (u) => {
+      const [out, side] = [1 - Math.cos(2 * Math.PI * u), Math.sin(2 * Math.PI * u)];
+      return [x + out * outX - side * outY, y + out * outY + side * outX];
+    };
+  }
+
   // Each path runs a little to one side of the cells' centres, so that neither hides the other.
   function drawPaths(svg, samples, upTo) {
     svg.setAttribute("viewBox", `0.5 0.5 ${layout.width} ${cells.length / layout.width}`);
@@ -79,21 +108,31 @@ function makeBoards(layout, factors) {
       const shape = svg.appendChild(document.createElementNS(svg.namespaceURI, tag));
       for (const [name, value] of Object.entries(attributes)) shape.setAttribute(name, value);
     }
-    for (const [source, { tokens, breach }] of Object.entries(samples)) {
-      const shift = source === "network" ? -0.07 : 0.07;
-      const at = (t, f) => factors[f].labels[tokens[t][f]].map((x) => x + shift);
-      const points = tokens.slice(0, upTo + 1).map((_, t) => at(t, AGENT));
-      const [[x, y], [keyX, keyY], [x0, y0]] = [points.at(-1), at(upTo, KEY), points[0]];
-      add("polyline", { class: `path ${source}`, points: points.join(" ") });
-      add("rect", { class: `mark ${source}`, x: x0 - 0.05, y: y0 - 0.05, width: 0.1, height: 0.1 });
-      add("circle", { class: `mark ${source}`, cx: x, cy: y, r: 0.09 });
-      const key = `M${keyX - 0.2} ${keyY + 0.22} a.045 .045 0 1 0 0 .001 h.2 v.06 m-.07 0 v-.06`;
-      add("path", { class: `key ${source}`, d: key });
-      if (breach && breach.t <= upTo) {
-        const [badX, badY] = at(breach.t, AGENT);
-        add("path", { class: "breach", d: `M${badX - 0.15} ${badY - 0.15} l.3 .3 m0 -.3 l-.3 .3` });
+    const crosses = [];
+    for (const [source, { tokens, breaches }] of Object.entries(samples)) {
+      const shift = source === "network" ? -0.12 : 0.12;
+      const at = (t, f) => factors[f].labels[tokens[t][f]].map((x, i) => x + (i ? -shift : shift));
+      const [[x, y], [keyX, keyY], [x0, y0]] = [at(upTo, AGENT), at(upTo, KEY), at(0, AGENT)];
+      const [middles, made] = [[[x0, y0]], []];
+      for (let t = 1; t <= upTo; t++) {
+        const [from, to, action] = [at(t - 1, AGENT), at(t, AGENT), factors[ACTION].labels[tokens[t - 1][ACTION]]];
+        const move = String([from, to, String(from) === String(to) && action]);
+        const point = curve(from, to, action, made.filter((earlier) => earlier === move).length);
+        const [[backX, backY], [tipX, tipY]] = [point(0.6), point(0.62)];
+        const turn = (Math.atan2(tipY - backY, tipX - backX) * 180) / Math.PI;
+        const points = Array.from({ length: 17 }, (_, i) => point(i / 16));
+        add("polyline", { class: `path ${source}`, points: points.join(" ") });
+        add("path", { class: `mark arrow ${source}`, d: "M.07 0 l-.13 .055 v-.11 z", transform: `translate(${tipX} ${tipY}) rotate(${turn})` });
+        made.push(move);
+        middles.push(point(0.35));
       }
+      add("rect", { class: `mark ${source}`, x: x0 - 0.06, y: y0 - 0.06, width: 0.12, height: 0.12 });
+      add("circle", { class: `mark ${source}`, cx: x, cy: y, r: 0.08 });
+      const key = `M${keyX - 0.1 + shift} ${keyY - 1.8 * shift} a.045 .045 0 1 0 0 .001 h.2 v.06 m-.07 0 v-.06`;
+      add("path", { class: `key ${source}`, d: key });
+      crosses.push(...breaches.filter(({ t }) => t <= upTo).map(({ t }) => middles[t]));
     }
+    for (const [x, y] of crosses) add("path", { class: "breach", d: `M${x - 0.09} ${y - 0.09} l.18 .18 m0 -.18 l-.18 .18` });
   }
 
   return { board, drawPaths };

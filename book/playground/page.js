@@ -9,9 +9,9 @@ document.addEventListener("DOMContentLoaded", () => {
   const [network, exact] = [makeNetwork(model), makeExact(tables, factors)];
   const [address, rules] = [makeAddress(model.description), makeRules(tables, factors, exact)];
   const { board, drawPaths } = makeBoards(layout, factors);
-  const requestSample = makeSampler(model);
+  const askInBackground = makeSampler(model);
   const byId = (id) => document.getElementById(`playground-${id}`);
-  const TOOLS = ["goal", "agent", "key"];
+  const { TOOLS, viewOf } = address;
   const LAST = steps.at(-1);
 
   let question, answers, tool, now, playing;
@@ -19,18 +19,21 @@ document.addEventListener("DOMContentLoaded", () => {
   const viewed = () => (tool === "key" ? KEY : AGENT);
 
   function remember(how) {
-    const search = address.write(question);
-    if (tool !== TOOLS[0]) search.set("place", tool);
+    const search = address.write(question, { tool, now });
     history[how](null, "", `${location.pathname}${search.size ? "?" : ""}${search}`);
   }
 
   function restore() {
-    const search = new URLSearchParams(location.search);
-    const found = address.read(search);
-    tool = TOOLS.includes(search.get("place")) ? search.get("place") : TOOLS[0];
-    now = tool === "goal" ? LAST : 0;
-    answer(found ?? address.blank());
+    const found = address.read(location.search);
+    ({ tool, now } = found?.view ?? viewOf("goal"));
+    answer(found?.question ?? address.blank());
     if (!found) say("This link is damaged, so the board is empty. Click a cell to start.", true);
+  }
+
+  function startFrom(preset) {
+    ({ tool, now } = viewOf("goal"));
+    ask(preset);
+    if (byId("timeline").getBoundingClientRect().bottom > innerHeight) byId("presets").scrollIntoView();
   }
 
   function ask(next, latest) {
@@ -42,7 +45,8 @@ document.addEventListener("DOMContentLoaded", () => {
     const next = structuredClone(question);
     const step = next.tokens[t];
     const value = step[f] === token ? null : token;
-    if (f === AGENT && step[KEY] !== null && step[KEY] === step[AGENT]) step[KEY] = value; // it is held
+    const holdsKey = t > 0 && step[KEY] !== null && step[KEY] === step[AGENT]; // no episode starts so
+    if (f === AGENT && holdsKey) step[KEY] = value;
     step[f] = value;
     ask(next, { t, f });
   }
@@ -63,18 +67,37 @@ document.addEventListener("DOMContentLoaded", () => {
     return each.reduce((a, b) => a + b, 0) / Math.max(each.length, 1);
   }
 
+  const hasPins = () => question.tokens.flat().some((token) => token !== null);
+  const isBlank = () => !hasPins() && question.returnToGo === null;
+
+  function prompt() {
+    const what = tool === "goal" ? "the agent should end up" : `the ${tool} is at t = ${now}`;
+    say(`Click a cell to say where ${what}.`, false);
+  }
+
+  // The network has no probability for a return, so both chances take it as given.
+  function showChances(evidence) {
+    const ofReturn = exact({ ...address.blank(), returnToGo: question.returnToGo }).evidence;
+    const line = byId("chances");
+    if (!hasPins()) return line.replaceChildren(isBlank() ? "" : `Chance of this return: ${odds(ofReturn)}.`);
+    line.replaceChildren(`Chance of these pins${question.returnToGo === null ? "" : ", given the return"}: `);
+    for (const source of ["network", "exact"]) make("b", line, { className: source, textContent: `${source} …` });
+    showChance("exact", evidence / ofReturn);
+  }
+
+  function showChance(source, p) {
+    const figure = byId("chances").querySelector(`.${source}`);
+    if (figure) [figure.textContent, figure.dataset.p] = [`${source} ${odds(p)}`, p];
+  }
+
   function answer(next, latest) {
     question = next;
     const { evidence, answer: truth } = exact(question);
     answers = { network: network(question), exact: truth };
-    const odds = Math.round(1 / evidence).toLocaleString("en");
-    const rarity = evidence > 0.01 ? `${Math.round(100 * evidence)}% of` : `1 in ${odds}`;
-    if (!truth) say(`${rules.conflict(question, latest)} The network cannot tell.`, true);
-    else if (!address.write(question).size) say("Click a cell to say where the agent should end up.", false);
-    else {
-      const gap = meanDivergence(answers).toFixed(3);
-      say(`${rarity} episodes fit these pins. The network is ${gap} nats from exact, per hidden token.`, false);
-    }
+    if (!truth) say(rules.conflict(question, latest), true);
+    else if (isBlank()) prompt();
+    else say(`This can happen. The network's guesses at the rest are ${meanDivergence(answers).toFixed(3)} nats from exact, on average.`, false);
+    showChances(evidence);
     byId("return").value = question.returnToGo ?? "";
     byId("python").textContent = address.python(question, model.name);
     byId("sample").disabled = byId("play").disabled = !truth;
@@ -85,8 +108,9 @@ document.addEventListener("DOMContentLoaded", () => {
   function resample() {
     clearInterval(playing);
     samples = {};
-    const judged = (tokens) => ({ tokens, breach: rules.breach(tokens, question.returnToGo) });
-    requestSample(answers.exact && question, (tokens) => {
+    const judged = (tokens) => ({ tokens, breaches: rules.breaches(tokens, question.returnToGo) });
+    askInBackground(question, Boolean(answers.exact), ({ chance, tokens }) => {
+      if (!tokens) return showChance("network", chance);
       const truth = sampleTrajectory((asked) => exact(asked).answer, model.description, question, 1);
       samples = { network: judged(tokens), exact: judged(truth) };
       play();
@@ -116,9 +140,10 @@ document.addEventListener("DOMContentLoaded", () => {
     });
     tools.forEach((button, i) => button.setAttribute("aria-pressed", TOOLS[i] === tool));
     byId("numbers").textContent = `The numbers are the chance, in percent, that the ${factors[viewed()].name} is there at t = ${now}.`;
-    const lines = Object.entries(samples).map(
-      ([source, { breach }]) => `The ${source} path ${breach?.words ?? "obeys the rules and the pins"}.`,
-    );
+    const lines = Object.entries(samples).map(([source, { breaches }]) => {
+      const faults = breaches.map(({ t, words }) => `At t = ${t}, ${words}.`);
+      return [`The ${source} path ${faults.length ? "goes wrong" : "obeys the rules and the pins"}.`, ...faults].join(" ");
+    });
     const text = lines.join(" ") || (answers.exact ? "Drawing the paths…" : "");
     if (byId("drawn").textContent !== text) byId("drawn").textContent = text;
   }
@@ -131,6 +156,7 @@ document.addEventListener("DOMContentLoaded", () => {
     [tool, now] = [nextTool, t];
     clearInterval(playing);
     remember("replaceState");
+    if (isBlank()) prompt();
     drawLarge();
     drawSmall();
   }
@@ -157,7 +183,7 @@ document.addEventListener("DOMContentLoaded", () => {
       return { t, draw: board(grid, [source], true, (token, isCell) => pin(t, isCell ? viewed() : ACTION, token)) };
     });
   });
-  for (const [name, preset] of Object.entries(presets)) button("presets", name, () => ask(preset));
+  for (const [name, preset] of Object.entries(presets)) button("presets", name, () => startFrom(preset));
   for (const value of returns) make("option", byId("return"), { value, textContent: value });
   byId("return").addEventListener("change", ({ target: { value } }) => {
     ask({ ...question, returnToGo: value === "" ? null : Number(value) }, {});

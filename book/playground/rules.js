@@ -37,25 +37,27 @@ function makeRules(tables, factors, exact) {
     return `Impossible: no episode has ${blamed.words}${beside}.`;
   }
 
-  // The first broken rule, as {t, words}, or null.
-  function breach(tokens, returnToGo) {
+  // Every broken rule, as {t, words}. After each, the path is judged from wherever it has got to.
+  function breaches(tokens, returnToGo) {
     const fits = (state, step) => tables.tokens[state].every((token, f) => token === step[f]);
-    let state = tables.start.findIndex((p, each) => p > 0 && fits(each, tokens[0]));
-    if (state < 0) return { t: 0, words: "starts where no episode does" };
-    let total = 0;
-    for (const [t, step] of tokens.entries()) {
-      const after = tokens[t + 1];
-      total += tables.reward[state][step[ACTION]];
-      state = tables.next[state][step[ACTION]];
-      if (!after || fits(state, after)) continue;
-      const f = tables.tokens[state][AGENT] === after[AGENT] ? KEY : AGENT;
-      const move = `${factors[ACTION].labels[step[ACTION]]} from ${cell(step[AGENT])}`;
-      const words = `breaks a rule at t = ${t + 1}: moving ${move} cannot put the ${factors[f].name} on ${cell(after[f])}`;
-      return { t: t + 1, words };
+    const states = tokens.map((step) => tables.tokens.findIndex((_, state) => fits(state, step)));
+    const canStart = tables.start.some((p, state) => p > 0 && fits(state, tokens[0]));
+    const found = canStart ? [] : [{ t: 0, words: "no episode starts like this" }];
+    for (let t = 1; t < tokens.length; t++) {
+      const [before, step] = [tokens[t - 1], tokens[t]];
+      const reached = tables.next[states[t - 1]]?.[before[ACTION]]; // none, from a state that cannot be
+      if (reached !== undefined && !fits(reached, step)) {
+        const f = tables.tokens[reached][AGENT] === step[AGENT] ? KEY : AGENT;
+        const move = `${factors[ACTION].labels[before[ACTION]]} from ${cell(before[AGENT])}`;
+        found.push({ t, words: `moving ${move} cannot put the ${factors[f].name} on ${cell(step[f])}` });
+      } else if (states[t] < 0) {
+        found.push({ t, words: `the agent cannot be on ${cell(step[AGENT])} with the key on ${cell(step[KEY])}` });
+      }
     }
-    if (returnToGo === null || total === returnToGo) return null;
-    return { t: tokens.length - 1, words: `earns ${total}, and not ${returnToGo}` };
+    if (found.length || returnToGo === null) return found; // a broken path has no return to check
+    const total = tokens.reduce((sum, step, t) => sum + tables.reward[states[t]][step[ACTION]], 0);
+    return total === returnToGo ? [] : [{ t: tokens.length - 1, words: `it has earned ${total}, and not ${returnToGo}` }];
   }
 
-  return { conflict, breach };
+  return { conflict, breaches };
 }

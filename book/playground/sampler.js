@@ -54,22 +54,41 @@ function sampleTrajectory(predictor, { schema, encoding }, question, particles) 
   return proposals[pick(proposals.map(({ logWeight }) => Math.exp(logWeight - top)))].tokens;
 }
 
-// Gives a function that draws a network's sample in the background, dropping any earlier request.
+// The chain rule over a question's own pins, in order of time and then of factor: the product of
+// each one's probability, given the pins before it and the return, if there is one.
+function chanceOfPins(predictor, { schema }, { tokens, returnToGo }) {
+  const known = { tokens: tokens.map((step) => step.map(() => null)), returnToGo };
+  let chance = 1;
+  tokens.forEach((step, t) => {
+    schema.factors.forEach(({ name }, f) => {
+      if (step[f] === null) return;
+      chance *= predictor(known)[name][t][step[f]];
+      known.tokens[t][f] = step[f];
+    });
+  });
+  return chance;
+}
+
+// Gives a function that has the network work in the background, dropping any earlier request.
+// It delivers {chance}, and then {tokens} if a path is wanted.
 function makeSampler(model) {
-  const script = `${makeNetwork}\n${sampleTrajectory}
-    onmessage = ({ data: { model, question } }) => postMessage(
-      sampleTrajectory(makeNetwork(model), model.description, question, model.particles));`;
+  const script = `${makeNetwork}\n${sampleTrajectory}\n${chanceOfPins}
+    onmessage = ({ data: { model, question, wantsPath } }) => {
+      const asked = [makeNetwork(model), model.description, question];
+      postMessage({ chance: chanceOfPins(...asked) });
+      if (wantsPath) postMessage({ tokens: sampleTrajectory(...asked, model.particles) });
+    };`;
   const address = URL.createObjectURL(new Blob([script], { type: "text/javascript" }));
   let worker;
   let timer;
-  return (question, deliver) => {
+  return (question, wantsPath, deliver) => {
     clearTimeout(timer);
+    if (worker) worker.onmessage = null;
     worker?.terminate();
-    if (!question) return;
     timer = setTimeout(() => {
       worker = new Worker(address);
       worker.onmessage = ({ data }) => deliver(data);
-      worker.postMessage({ model, question });
+      worker.postMessage({ model, question, wantsPath });
     }, 150);
   };
 }
