@@ -5,6 +5,7 @@ parts:
     chapters:
       - file: notebooks/01_masks
       - file: notebooks/02_world
+      - file: notebooks/14_from_scratch
       - file: notebooks/03_training
       - file: notebooks/04_questions
       - file: notebooks/05_distributions
