@@ -159,7 +159,7 @@ show(
 say(
     f"""
 The random rate gives a flat line, as the formula says, and each fixed rate a narrow hump. The tasks use
-nearly the whole range, and {sparse["the eight tasks"]:.0%} of their masks hide 17 of the 20
+nearly the whole range, with a spike at 18 for the two dynamics tasks, and {sparse["the eight tasks"]:.0%} of their masks hide 17 of the 20
 or more. A fixed rate of 50% hides that many in {sparse["fixed at 50%"]:.2%} of its draws, and 15%
 practically never. So a model trained at a fixed rate would meet many of the tasks unprepared. *How close
 to Bayes?* measures how much that matters.

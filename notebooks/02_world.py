@@ -121,13 +121,14 @@ show(
     figure,
     "teacher",
     caption="""The teacher's policy. Each wedge is the move that leaves the cell by that side. Grey cells are
-    wall, D is the door and G the exit.""",
+    wall, D is the door and G the exit. A cell is blank if the agent cannot be there while the key
+    lies uncollected.""",
     alt="Two boards whose cells are split into four wedges. The darkest wedges point to the key on the first board and along the path to the exit on the second.",
 )
 
 
 # %% [markdown]
-# The darkest wedges lead to the key on the left, and to the exit on the right. But even its favourite
+# The darkest wedges lead to the key on the first board, and to the exit on the second. But even the teacher's favourite
 # move is far from certain, so returns vary widely. That variety is what lets a
 # model learn what a high or a low return looks like.
 

@@ -76,7 +76,7 @@ show(
     figure,
     "figure-3",
     caption=f"""**The paper's Figure 3.** One model, five questions. Under each name is the success rate over
-    {queries} queries of that kind, and then the outcome of the one that is drawn. Its waypoints lie on
+    {queries} queries of that kind, and then the outcome of the one that is drawn. The drawn waypoints lie on
     the teacher's likeliest episode from that start.""",
     alt="Five boards, each with a path that fetches the key and heads for the door, titled cloning, goal, return, waypoints and backward, with a success rate above each.",
 )

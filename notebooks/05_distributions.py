@@ -34,7 +34,7 @@ from flexibit.book import say, show
 # ## Does it behave like its teacher?
 #
 # If we draw each action from the model's distribution, and do not just take the likeliest, its rollouts
-# should be hard to tell from the teacher's own episodes. We count how often each makes each move in each
+# should be hard to tell from the teacher's own episodes. For both, we count the moves that are made in each
 # cell, always from the same start.
 
 # %% tags=["hide-input"]

@@ -301,8 +301,8 @@ on fresh data from their generator.
 #
 # - One model trained on random masks is competent at all eight tasks, but it seldom beats a
 #   well-tuned specialist.
-# - At the paper's 500 trajectories, random masks beat the mixture of tasks on average, and fine-tuning brings
-#   them level with the specialists or ahead.
+# - At the paper's 500 trajectories, random masks beat the mixture of tasks on average, and once
+#   fine-tuned they are level with the specialists or ahead.
 # - Verdicts depend on the amount of data, and ratios of losses mislead where floors differ.
 #
 # ## Exercises

@@ -16,7 +16,8 @@
 # transformer and its loss, and train it for about a minute. Then we ask it for something that it was
 # never trained to do, and look at where its attention goes.
 #
-# The library supplies only the world, the exact answers to check against, and the pictures.
+# The library supplies only the world, the exact answers to check against, and the pictures. Near the
+# end, a ten-line wrapper lets its tools score our network and run it in the world.
 #
 # To run this chapter, go to your copy of the repository, with Python 3.11 or later. Run
 # `pip install ".[notebooks]"`, and then `jupyter lab notebooks`.
@@ -125,7 +126,8 @@ show(
 #
 # $$w_{ts} = \operatorname*{softmax}_s \frac{q_t \cdot k_s}{\sqrt{d}}, \qquad y_t = \sum_s w_{ts} \, v_s.$$
 #
-# Here $d$ is the length of a key. Eight **heads** do this side by side, each with its own eighth of
+# Here $d$ is the length of a key, and the **softmax** turns any scores into weights that add up to 1, by
+# taking $e$ to the power of each and dividing by the total. Eight **heads** do this side by side, each with its own eighth of
 # the numbers, so that a step can look for several things at once.
 #
 # A language model forbids $s > t$. We do not, and that is all that **bidirectional** means: a goal at
@@ -425,7 +427,7 @@ names = [f"{t}\nshown" if t % 3 == 0 else str(t) for t in range(10)]
 table = pd.DataFrame(looks, columns=names)
 show(
     plots.heatmaps(
-        {"": table}, "step looked at, s", "step that looks, t", ranges=[(0.02, 0.5)], height=3.6
+        {"": table}, "step looked at, s", "step that looks, t", ranges=[(0.05, 0.45)], height=3.6
     ),
     "scratch-attention",
     live=True,
@@ -439,7 +441,7 @@ show(
 either_side = np.mean([looks[t, t // 3 * 3] + looks[t, t // 3 * 3 + 3] for t in range(10) if t % 3])
 say(
     f"""
-    Read along the row of a hidden step, such as 4. Its largest weights go to the shown steps on either
+    Read along the row of a hidden step, such as 4. Much of its weight goes to the shown steps on either
     side of it, 3 and 6. On average that pair gets {either_side:.0%} of a hidden step's attention, where an
     even spread would give it 20%. Exact inference does likewise: once the nearest state on each side is
     known, those further off tell it nothing more.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import json
 import os
 import shutil
@@ -66,11 +67,15 @@ def with_instructions(path: Path, words: str, install: str) -> nbformat.Notebook
 
 
 def keep_answers_folded(notebook: nbformat.NotebookNode) -> None:
-    """What a solution says belongs inside its fold, so it must not become the page's prose."""
+    """What a solution says stays inside its fold, where it stands in for the call to ``say``."""
     for cell in notebook.cells:
-        for output in cell.outputs if "hide-cell" in cell.metadata.get("tags", []) else []:
+        if "hide-cell" not in cell.metadata.get("tags", []):
+            continue
+        for output in cell.outputs:
             if text := output.get("data", {}).pop("text/markdown", None):
                 output.data["text/html"] = MarkdownIt("js-default").render(text)
+        if ast.unparse(last := ast.parse(cell.source).body[-1]).startswith("say("):
+            cell.source = "\n".join(cell.source.split("\n")[: last.lineno - 1])
 
 
 def configured(numbers: dict[str, str], wheel: Path, address: str | None) -> str:

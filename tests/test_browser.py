@@ -442,12 +442,13 @@ def test_an_enlarged_figure_fits_the_window_and_has_a_button_to_close_it(
     page.wait_for_selector("dialog.enlarged", state="detached")
 
 
-def test_a_block_of_code_is_one_colour_in_the_dark_theme(page, site):
+def test_a_block_of_code_or_output_is_one_colour_in_the_dark_theme(page, site):
     page.goto((site / "notebooks" / "01_masks.html").as_uri())
     page.evaluate("document.documentElement.dataset.theme = 'dark'")
-    for block in page.locator("article .highlight pre:visible").all():
+    page.get_by_text("Show the solution").first.click()
+    for block in page.locator("article :is(.highlight pre, .text_html):visible").all():
         picture = np.asarray(Image.open(io.BytesIO(block.screenshot())).convert("RGB"), int)
-        top = picture[4, 6:-6]  # above the first line
+        top = picture[3, 12:-12]  # above the first line
         assert np.abs(top - top[len(top) // 2]).max() <= 2
 
 
@@ -456,7 +457,7 @@ def test_a_solution_stays_folded_with_its_answer(page, site):
     answer = page.locator("p", has_text="only a weak clue")
     assert answer.count() == 1 and not answer.is_visible()
     page.get_by_text("Show the solution").first.click()
-    assert answer.is_visible()
+    assert answer.is_visible() and page.inner_text("article").count("only a weak clue") == 1
 
 
 def test_the_api_page_takes_no_words_for_a_type(page, site):

@@ -185,7 +185,7 @@ def intervals(
         ax.hlines(places, table.low, table.high, color=BLUE)
         ax.scatter(table.gain, places, 18, np.where(clear, BLUE, "white"), ec=BLUE, zorder=3)
         name_rows(ax, table.index)
-        ax.xaxis.set_major_locator(MaxNLocator(4))
+        ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
         ax.grid(True, axis="y")
     return sheet.figure
 
