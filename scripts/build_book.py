@@ -20,6 +20,7 @@ from .pages import as_page, titles
 
 ADDRESS = "FLEXIBIT_REPOSITORY"
 """The one setting that names the repository, such as https://github.com/OWNER/NAME."""
+BINDER = "https://mybinder.org"
 INSTALL = """\
 To run this chapter, go to your copy of the repository, with Python 3.11 or later. Run
 `pip install ".[notebooks]"`, and then `jupyter lab notebooks`."""
@@ -85,13 +86,13 @@ def configured(numbers: dict[str, str], wheel: Path, address: str | None) -> str
     config["parse"]["myst_substitutions"] = numbers | {"install": install}
     config["sphinx"]["config"]["html_context"] = {"wheel": wheel.name}
     if address:
-        config["repository"] = {"url": address, "branch": "main"}
-        config["html"] = {"use_repository_button": True}
+        # Our own theme options replace those that Jupyter Book derives, so these must join ours.
         # No Colab button: it opens the repository's notebook alone, with nothing to install from.
-        config["launch_buttons"] = {
-            "notebook_interface": "jupyterlab",
-            "colab_url": "",
-            "binderhub_url": "https://mybinder.org",
+        config["sphinx"]["config"]["html_theme_options"] |= {
+            "repository_url": address,
+            "repository_branch": "main",
+            "use_repository_button": True,
+            "launch_buttons": {"notebook_interface": "jupyterlab", "binderhub_url": BINDER},
         }
     return yaml.safe_dump(config)
 

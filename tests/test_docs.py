@@ -9,6 +9,7 @@ import re
 import pandas as pd
 import pytest
 import yaml
+from jupyter_book.config import get_final_config
 
 import flexibit as fb
 from flexibit import planning, plots
@@ -100,7 +101,15 @@ def test_one_setting_gives_the_address_and_the_launch_button(tmp_path):
     without, given = (
         yaml.safe_load(configured({}, wheel, each)) for each in (None, "https://github.com/a/b")
     )
-    assert "launch_buttons" not in without
     assert f'@ {wheel.as_uri()}"' in without["parse"]["myst_substitutions"]["install"]
     assert '@ git+https://github.com/a/b"' in given["parse"]["myst_substitutions"]["install"]
-    assert given["launch_buttons"]["binderhub_url"] and not given["launch_buttons"]["colab_url"]
+    buttons = [  # as the theme is finally told them
+        get_final_config(user_yaml=each, cli_config={"latex_individualpages": False})[0][
+            "html_theme_options"
+        ].get("launch_buttons", {})
+        for each in (without, given)
+    ]
+    assert [[key for key in each if key.endswith("_url")] for each in buttons] == [
+        [],
+        ["binderhub_url"],
+    ]
