@@ -81,7 +81,9 @@ document.addEventListener("DOMContentLoaded", () => {
     const line = byId("chances");
     if (!hasPins()) return line.replaceChildren(isBlank() ? "" : `Chance of this return: ${odds(ofReturn)}.`);
     line.replaceChildren(`Chance of these pins${question.returnToGo === null ? "" : ", given the return"}: `);
-    for (const source of ["network", "exact"]) make("b", line, { className: source, textContent: `${source} …` });
+    make("b", line, { className: "network", textContent: "network …" });
+    line.append(", ");
+    make("b", line, { className: "exact" });
     showChance("exact", evidence / ofReturn);
   }
 
