@@ -9,6 +9,7 @@ import re
 import pandas as pd
 import pytest
 import yaml
+from jupyter_book.config import get_final_config
 
 import flexibit as fb
 from flexibit import planning, plots
@@ -95,15 +96,20 @@ def test_the_verdicts_that_the_readme_and_the_front_page_state_survive_resamplin
     assert stated.survives.min() >= 0.95
 
 
-def test_one_setting_gives_the_address_and_the_launch_buttons():
+def test_one_setting_gives_the_address_and_the_launch_button(tmp_path):
+    wheel = tmp_path / "my book" / "flexibit-1-py3-none-any.whl"
     without, given = (
-        yaml.safe_load(configured({}, each)) for each in (None, "https://github.com/a/b")
+        yaml.safe_load(configured({}, wheel, each)) for each in (None, "https://github.com/a/b")
     )
-    assert (
-        "launch_buttons" not in without
-        and "http" not in without["parse"]["myst_substitutions"]["install"]
-    )
-    assert (
-        given["launch_buttons"]["colab_url"]
-        and "github.com/a/b" in given["parse"]["myst_substitutions"]["install"]
-    )
+    assert f'@ {wheel.as_uri()}"' in without["parse"]["myst_substitutions"]["install"]
+    assert '@ git+https://github.com/a/b"' in given["parse"]["myst_substitutions"]["install"]
+    buttons = [  # as the theme is finally told them
+        get_final_config(user_yaml=each, cli_config={"latex_individualpages": False})[0][
+            "html_theme_options"
+        ].get("launch_buttons", {})
+        for each in (without, given)
+    ]
+    assert [[key for key in each if key.endswith("_url")] for each in buttons] == [
+        [],
+        ["binderhub_url"],
+    ]
