@@ -153,7 +153,9 @@ class Number:
     def belief(self, outputs: Tensor, guesses: Tensor) -> np.ndarray:
         means, deviations, logits = self._mixture(outputs, guesses)
         # Training leaves a jump some small chance, and over a long sample a constant would take it.
-        logits[..., 1 : self.components : 2] -= 20.0 * (guesses[..., 1:2].float() <= SURE)
+        place = torch.arange(logits.shape[-1])
+        jumps = (place % 2 == 1) | (place >= self.components)
+        logits = logits - 20.0 * (jumps & (guesses[..., 1:2].float() <= SURE))
         atoms = means.new_tensor(self.atoms).expand(*means.shape[:-1], -1)
         means = torch.cat([self.mean + self.deviation * means, atoms], -1)
         pairs = torch.stack([means, self.deviation * deviations], -1).flatten(-2)

@@ -77,6 +77,8 @@ def batches(
     starts, size = data.windows(objective.context), math.ceil(recipe.batch * objective.share)
     while True:
         rows = rng.choice(starts, size * AT_ONCE)
+        if objective.reach > objective.context:  # every sample and most queries begin at the start
+            rows = np.where(rng.random(len(rows)) < 0.1, data.offsets[data.episode_of[rows]], rows)
         snippets = data.snippets(objective.context, rows, rng, objective.reach)
         mask = masks.draw(objective.scheme, data.schema, snippets, rng)
         # Until it is known whether the clock helps, half of the snippets go without it.

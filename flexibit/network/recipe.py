@@ -183,7 +183,7 @@ def _preset(data: Trajectories, scheme: str | Scheme, general: bool, stops_itsel
     decay = round(float(np.clip(Recipe.decay * (5000 / size) ** 0.5, 0.03, Recipe.decay)), 3)
     if general:
         numbers = sum(factor.labels is None for factor in data.schema.factors)
-        steps = round(3600 / min(max(labels / 250, 1) + numbers / 50, 3))
+        steps = round(3500 / min(max(labels / 250, 1) + numbers / 30, 3))
         return Recipe(steps, rate=0.012, decay=decay, patience=5, validation_snippets=1000)
     if not stops_itself:
         return Recipe()
