@@ -32,7 +32,10 @@ def scorer(world: fb.DoorKey) -> Callable[[fb.Model], float]:
 
 def fresh_run(data: fb.Trajectories) -> tuple[fb.Model, Iterator[float]]:
     """A new model, and the steps of the paper's recipe on random masks."""
-    model, recipe = fb.Model(data.schema, Encoding.fit(data, 10), 10, fb.Shape()), fb.Recipe(clock=True)
+    model, recipe = (
+        fb.Model(data.schema, Encoding.fit(data, 10), 10, fb.Shape()),
+        fb.Recipe(clock=True),
+    )
     source = batches(model, data, Objective("random", 10), recipe, np.random.default_rng(0))
     return model, descend(model, [(1, source)], recipe)
 

@@ -106,3 +106,26 @@ def grid_expert(env: Any, noise: float = 0.2, seed: int = 0) -> Policy:
         return 0
 
     return act
+
+
+class Echo(gymnasium.Env):
+    """A coin is shown at each of 20 steps. Naming the coin of ``delay`` steps ago pays 1."""
+
+    observation_space = action_space = spaces.Discrete(2)
+
+    def __init__(self, delay: int = 3) -> None:
+        self.delay = delay
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        super().reset(seed=seed)
+        self.coins = [int(self.np_random.integers(2))]
+        return self.coins[-1], {}
+
+    def answer(self, _: Any = None) -> int:
+        """The teacher, who earns 20."""
+        return self.coins[max(len(self.coins) - 1 - self.delay, 0)]
+
+    def step(self, action: Any) -> Any:
+        paid = float(action == self.answer())
+        self.coins.append(int(self.np_random.integers(2)))
+        return self.coins[-1], paid, False, len(self.coins) > 20, {}

@@ -9,7 +9,8 @@ import pytest
 from scipy import stats
 
 import flexibit as fb
-from benchmarks.worlds import Lock, Ring, grid_expert, ring_teacher
+from benchmarks.series import drifting, read, seasonal, terms
+from benchmarks.worlds import Echo, Lock, Ring, grid_expert, ring_teacher
 from flexibit.book import DATA
 from flexibit.worlds.maze import Maze, clear_of_walls, teacher
 
@@ -92,7 +93,10 @@ def test_abandoned_and_corrupted_tickets_are_surprising(tickets):
     abandoned = abandoned.assign(step=abandoned.step.where(abandoned.day == 0))
     tokens, rows = unseen.tokens.copy(), unseen.offsets + 2
     tokens[rows, 0] = (tokens[rows, 0] + np.random.default_rng(0).integers(1, 6, len(rows))) % 6
-    for odd in fb.Trajectories.from_frame(abandoned, **roles), replace(unseen, tokens=tokens):
+    for odd in (
+        fb.Trajectories.from_frame(abandoned, **roles, terminated=True),
+        replace(unseen, tokens=tokens),
+    ):
         assert auroc(worst(odd), worst(unseen)) > 0.9
 
 
@@ -106,36 +110,47 @@ def test_finishing_on_all_of_a_small_table_does_not_undo_the_early_stop(world):
     assert history.test.iloc[-1] < history.test[history.validation.idxmin()] + 0.015
 
 
-@pytest.mark.parametrize("delay", [0, 5])
-def test_it_acts_on_a_glance_unless_the_teacher_remembers_more(delay):
-    cues = np.random.default_rng(0).integers(2, size=(400, 14))
-    data = fb.Trajectories.from_arrays(
-        {"cue": cues}, {"echo": np.pad(cues, [(0, 0), (delay, 0)])[:, :14]}
-    )
-    known, held_out = data.split()
-    model = fb.train(known, validation=held_out, steps=200, progress=False)
-    assert ("glance" in model.skills) == ("reflex" in model.skills) == (delay == 0)
+def test_a_policy_keeps_its_memory_however_it_is_asked_unless_it_is_told_to_forget():
+    data = fb.Trajectories.from_env(env := Echo(5), env.answer, 400)
+    model = fb.train(data, steps=600, progress=False)
+    for steps in 9, 10, 20:
+        assert fb.rollout(model, lambda: Echo(5), n=50, steps=steps).returns.mean() > 0.95 * steps
+    model.memory = 3
+    assert fb.rollout(model, lambda: Echo(5), n=50).returns.mean() < 14
 
 
-@pytest.mark.parametrize("remembers", ["a cue", "its own habit"])
-def test_real_actions_use_the_whole_window_only_for_the_sake_of_earlier_states(remembers):
+def test_a_past_reward_is_evidence():
     rng = np.random.default_rng(0)
-    cues, noise = rng.normal(size=(2, 400, 14))
-    echo = np.pad(cues, [(0, 0), (3, 0)])[:, :14]
-    push = (echo if remembers == "a cue" else rng.normal(size=(400, 1))) + 0.3 * noise
-    data = fb.Trajectories.from_arrays({"cue": cues}, {"push": push}, continuous=["cue", "push"])
-    known, held_out = data.split()
-    model = fb.train(known, validation=held_out, steps=350, progress=False)
-    assert "reflex" not in model.skills
-    assert ("glance" in model.skills) == (remembers == "its own habit")
+    paid = rng.integers(2, size=(300, 30))
+    shifts = np.c_[rng.integers(2, size=300), 1 - paid[:, :-1]]  # win, stay; lose, shift
+    data = fb.Trajectories.from_arrays({"s": 0 * paid}, {"a": shifts.cumsum(1) % 2}, paid)
+    model = fb.train(data, steps=800, progress=False)
+    assert fb.surprise(model, data.select(range(20))).query("t > 0").a.mean() < 0.2
 
 
-@pytest.mark.parametrize("shown", [["at", "speed"], ["at"]])
-def test_it_steers_by_the_present_alone_only_if_the_state_hides_nothing(shown):
-    push = np.random.default_rng(0).normal(size=(30, 40))
-    speed = np.cumsum(push, 1) - push
-    state = {"at": np.cumsum(speed, 1), "speed": speed}
-    data = fb.Trajectories.from_arrays(
-        {name: state[name] for name in shown}, {"push": push}, continuous=[*shown, "push"]
-    )
-    assert ("markov" in trained(data, 1).skills) == ("speed" in shown)
+def test_far_pins_count_and_a_long_gap_is_filled_as_well_as_by_the_last_value():
+    model = fb.train(read(drifting(300, 80, 0.99)), steps=300, progress=False)
+    between, before = fb.marginals(model, [fb.Query(x={0: 17, 25: 23}), fb.Query(x={50: 24})])
+    assert (abs(between["x"][15] - [20.6, 0.69]) < [0.5, 0.2]).all()
+    assert (abs(before["x"][30] - [23.27, 1.15]) < [0.7, 0.35]).all()
+    true = drifting(100, 80, 0.99, seed=1)
+    filled = fb.impute(model, read(np.where(np.arange(80) < 40, true, np.nan)))["x"]
+    ours, rival = (((each - true)[:, 40:] ** 2).mean() ** 0.5 for each in (filled, true[:, 39:40]))
+    assert ours < 1.03 * rival
+
+
+def test_the_clock_counts():
+    model = fb.train(read(terms(500, year=7)), steps=600, progress=False)
+    school = fb.marginals(model, steps=20)["x"][[3, 6, 7, 13, 14], 0]
+    assert school == pytest.approx([1, 1, 0.15, 0.15, 0.02], abs=0.1)
+
+
+def test_a_forecast_of_one_series_is_honest_and_no_simple_rival_is_far_ahead():
+    known, later = read(seasonal(500)).split(0.2, by="time")
+    model = fb.train(known, steps=300, progress=False)
+    table = fb.forecast(model, known, steps=100)
+    errors = later["x"][0] - table["mean"]
+    assert table.t.tolist() == list(range(400, 500)) and errors.std() < 0.8
+    assert 0.85 < (abs(errors) < 2 * table.deviation).mean() and table.deviation.median() < 1
+    losses = fb.compare(model, known, later).iloc[::2]
+    assert (losses.model < 1.15 * losses.drop(columns="model").min(axis=1)).all()

@@ -20,12 +20,13 @@ def test_the_loss_is_a_mean_for_each_factor_and_then_a_sum(model, data):
 def test_excess_is_the_expected_difference_of_losses(model, exact, data):
     """Averaged over every action that the teacher might have taken, with no sampling noise."""
     exam = Exam.draw(data, "bc", 10, 200, seed=0)
-    ours, truth = exam.answers(model), exam.answers(exact)
+    ours, truth = list(exam.answers(model)), list(exam.answers(exact))
+    ((_, rows, _, policy),) = truth
     expected = 0
     for action in range(4):
-        batch = replace(exam.batch, tokens=np.where(exam.mask.target, action, exam.batch.tokens))
-        other = replace(exam, batch=batch)
-        expected += (truth["action"][:, action] * (other.loss(ours) - other.loss(truth))).mean()
+        other = replace(exam, batch=exam.batch[np.arange(200)])
+        other.batch.tokens[exam.mask.target] = action
+        expected += (policy[:, action] * (other.losses(ours) - other.losses(truth))[rows]).mean()
     assert fb.excess(model, exact, data, "bc", snippets=200).item() == pytest.approx(
         expected, abs=1e-9
     )

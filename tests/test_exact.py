@@ -9,6 +9,7 @@ from flexibit import chains
 from flexibit.data.snippets import Snippets
 from flexibit.evaluation import exams
 from flexibit.experiments.released import RELEASED_TASKS
+from flexibit.worlds import luck
 
 
 @pytest.mark.parametrize("name", ["noisy", "paper", "released"])
@@ -56,8 +57,13 @@ def test_bayes_floors(teacher, tasks, floors):
     world = fb.DoorKey(teacher=teacher)
     exact, found = fb.Exact(world), []
     for _, exam in exams(exact, world.sample(12_000), tasks, 12_000, 0):
-        beliefs = [each for each in exam.answers(exact).values() if len(each)]
-        found.append(sum(stats.entropy(each, axis=1).mean() for each in beliefs))
+        counts = exam.mask.target.sum((0, 1))
+        found.append(
+            sum(
+                stats.entropy(belief, axis=1).sum() / counts[c]
+                for c, *_, belief in exam.answers(exact)
+            )
+        )
     assert found == pytest.approx(floors, abs=0.02 if tasks else 0.012)
 
 
@@ -123,3 +129,17 @@ def test_tables_environments_and_both_chains_agree_on_ended_episodes(lake):
 def test_every_exact_sample_of_a_crossing_crosses(lake, query):
     found = fb.sample(fb.Exact(lake[0]), query, n=100, world=lake[0])
     assert found.met.all() and found.terminated.all() and (found.returns == 1).all()
+
+
+def test_where_outcomes_look_alike_a_sample_has_the_rewards_that_were_asked_for(noisy):
+    for predictor in fb.Exact(noisy), fb.Counted(noisy.sample(2000)):
+        found = fb.sample(predictor, fb.Query(return_to_go=0.5), n=200, world=noisy)
+        assert found.met.mean() > 0.95 and found.returns[found.met] == pytest.approx(0.5)
+    plain = fb.sample(fb.Exact(noisy), n=3000, world=noisy)
+    assert set(plain.rewards) == {0, 0.1, 0.2}
+    assert plain.returns.std() == pytest.approx(noisy.sample(3000).returns.std(), rel=0.05)
+
+
+def test_the_optimal_return_is_that_of_the_reference():
+    found = [each.optimal_return() for each in (luck.gamble(), luck.lake(16), luck.lake())]
+    assert found == pytest.approx([1, 0.132, 0.744], abs=1e-3)

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 import flexibit as fb
+from benchmarks.series import read, sticky
 from flexibit.markov import splice
 
 
@@ -85,3 +86,21 @@ def test_a_walk_into_a_state_that_was_never_left_is_not_kept():
     assert {
         (a, b) for walk in splice(data, 300)["s"] for a, b in zip(walk, walk[1:], strict=False)
     } <= {(0, 1), (1, 2), (2, 3), (4, 0), (3, 5), (5, 6)}
+
+
+def test_counting_remembers_across_any_gap():
+    counted = fb.Counted(read(sticky(300, 100, 0.995)))
+    for gap, same in (19, 0.909), (400, 0.509):
+        nats = fb.surprise(counted, read([[1, *[None] * gap, 1]])).x.iloc[-1]
+        assert np.exp(-nats) == pytest.approx(same, abs=0.03)
+        assert fb.marginals(counted, fb.Query(x={0: 1}), steps=gap + 2)["x"][
+            -1, 1
+        ] == pytest.approx(np.exp(-nats))
+
+
+def test_counting_knows_who_survived_a_gap():
+    lengths = np.minimum(np.random.default_rng(0).geometric(0.025, 400), 21)
+    counted = fb.Counted(read([(["alive", None] * 11)[:n] for n in lengths]))
+    assert fb.marginals(counted, steps=21).reached[20] == pytest.approx(
+        (lengths == 21).mean(), abs=0.06
+    )

@@ -106,13 +106,9 @@ def test_acting_never_shows_a_past_action_or_a_later_step(data):
 
 def test_a_reward_is_shown_only_with_the_return_and_the_state_that_it_led_to(data):
     batch, mask = drawn("story", data)
-    told = ~np.isnan(batch.show(mask).rewards)
+    told = ~np.isnan(batch.show(mask).cells[..., -2])
     assert told.any() and not told[~mask.show_return].any()
     assert mask.shown[:, 1:, :2][told[:, :-1]].all()
-
-
-def test_a_mixture_of_one_is_that_one():
-    assert masks.mixture("bc") is masks.bc
 
 
 def test_a_short_episodes_past_is_inferred_from_a_real_step():

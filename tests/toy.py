@@ -2,27 +2,24 @@
 
 import os
 import time
-from dataclasses import dataclass
 from pathlib import Path
 
-from flexibit.experiments.runner import Job
+from flexibit.experiments.jobs import Job
 
 
-@dataclass(frozen=True, kw_only=True)
-class Toy(Job):
+def play(_, name, log):
+    with open(log, "a") as file:
+        print(name, file=file)
+    if Path(f"{log}.fail-{name}").exists():
+        raise ValueError("told to fail")
+    if (marker := Path(f"{log}.die-{name}")).exists():
+        marker.unlink()
+        os._exit(1)
+    while Path(f"{log}.wait-{name}").exists():
+        time.sleep(0.05)
+    return [{"name": name}]
+
+
+def toy(name, log, parent=None):
     """Leaves a line in ``log`` when it starts. Fails, dies or waits while a file says so."""
-
-    name: str
-    log: str
-
-    def run(self, parent, device="cpu"):
-        with open(self.log, "a") as log:
-            print(self.name, file=log)
-        if Path(f"{self.log}.fail-{self.name}").exists():
-            raise ValueError("told to fail")
-        if (marker := Path(f"{self.log}.die-{self.name}")).exists():
-            marker.unlink()
-            os._exit(1)
-        while Path(f"{self.log}.wait-{self.name}").exists():
-            time.sleep(0.05)
-        return [{"name": self.name}], None
+    return Job(play, {"name": name, "log": str(log)}, parent=parent)

@@ -63,7 +63,10 @@ def _planned(target: str, method: str, **options: Any) -> dict[str, Any]:
 
 
 def _solve(_: None, method: str, length: int, samples: int) -> Rows:
-    rows = [_planned(each, method, samples=samples, seed=i) for i, each in enumerate(targets(length, 10))]
+    rows = [
+        _planned(each, method, samples=samples, seed=i)
+        for i, each in enumerate(targets(length, 10))
+    ]
     return [{"solved": int(bool(row.pop("found")))} | row for row in rows]
 
 
@@ -90,7 +93,11 @@ def _propose(model: Model, proposals: int) -> Rows:
             facts = found.diagnostics if (found := row.pop("found")) else {}
             row |= {"hit_rate": facts.get("hit rate", 0), "seconds": row["seconds"] / proposals}
             row |= {"effective_share": facts.get("effective sample size", 0) / proposals}
-            rows.append({"length": length, "target": target} | row | ({} if found else {"evidence_ratio": 0}))
+            rows.append(
+                {"length": length, "target": target}
+                | row
+                | ({} if found else {"evidence_ratio": 0})
+            )
     return rows
 
 
@@ -113,14 +120,21 @@ def _distances(model: Model | None, method: str, budgets: list[int], weight: flo
 def _actions(world: DoorKey, model: Any, method: str, weight: float, budget: int, seed: int) -> Any:
     """``[9, 4]``: the distribution of each action that leads to the goal."""
     if model is None:
-        options: dict[str, Any] = {"weight": weight, "samples": budget, "check": False, "seed": seed}
+        options: dict[str, Any] = {
+            "weight": weight,
+            "samples": budget,
+            "check": False,
+            "seed": seed,
+        }
         found = plan(TableWorld(world, START), GOAL, method, **options).probabilities
         return np.average(np.array([*found])[..., None] == [*MOVES], 0, [*found.values()])
     if method == "one pass":
         return marginals(model, GOAL_QUERY)["action"][:-1]
     if method == "corrected":  # more samples cut the noise, and more particles the bias
         each = round(budget**0.5 / 2)
-        drawn = sample(model, GOAL_QUERY, n=budget // each, particles=each, correct_with=world, seed=seed)
+        drawn = sample(
+            model, GOAL_QUERY, n=budget // each, particles=each, correct_with=world, seed=seed
+        )
     else:
         drawn = rollout(model, world, GOAL_QUERY, n=budget, greedy=False, seed=seed)
     hits = drawn["action"][drawn.met, :-1]
@@ -136,5 +150,9 @@ def goal_query(read: Read) -> Batch:
         runs += [(name, "one pass", [1], parent), (name, "rollouts", steps[2:7], parent)]
     runs += [("doorkey-best, corrected", "corrected", steps[3:10], BEST_JOB)]
     for name, method, budgets, model in runs:
-        settings = {"method": method, "budgets": budgets, "weight": 1 if name.endswith(" 1") else 10}
+        settings = {
+            "method": method,
+            "budgets": budgets,
+            "weight": 1 if name.endswith(" 1") else 10,
+        }
         yield {"name": name, "method": method}, Job(_distances, settings, parent=model)

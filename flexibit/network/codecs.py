@@ -82,7 +82,13 @@ class Number:
     decimals: int | None = None
 
     @staticmethod
-    def fit(values: np.ndarray, times: np.ndarray, components: int = 1, bounds: tuple[float, float] = UNBOUNDED, pushes: np.ndarray | None = None) -> Number:
+    def fit(
+        values: np.ndarray,
+        times: np.ndarray,
+        components: int = 1,
+        bounds: tuple[float, float] = UNBOUNDED,
+        pushes: np.ndarray | None = None,
+    ) -> Number:
         """From a column ``[N]`` and its timesteps. With ``pushes``, ``[N, A]``, it may drift."""
         known = values[~np.isnan(values)]
         if len(known) == 0:

@@ -79,7 +79,9 @@ class Encoding:
         for column, drift in drifts.items():
             values = (tokens[..., column] - numbers[column].mean) / numbers[column].deviation
             values[np.isnan(tame[..., [*numbers].index(column)])] = np.nan
-            guesses[:, :, column] = first_guesses(values, times, tokens[..., real_actions(schema)], drift)
+            guesses[:, :, column] = first_guesses(
+                values, times, tokens[..., real_actions(schema)], drift
+            )
         rough, fine = self._time(evidence, np.reshape(clock, (-1, 1, 1)))
         plain, paid = (
             self._plain(tokens, now),
@@ -160,7 +162,11 @@ class Encoding:
 
 
 def real_actions(schema: Schema) -> list[int]:
-    return [c for c, factor in enumerate(schema.factors) if factor.role == "action" and factor.labels is None]
+    return [
+        c
+        for c, factor in enumerate(schema.factors)
+        if factor.role == "action" and factor.labels is None
+    ]
 
 
 def plain_width(factors: tuple[Factor, ...]) -> int:

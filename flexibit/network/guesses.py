@@ -80,8 +80,12 @@ class Drift:
             far = kept**times_over, grown * (1 + has_trend * lag / seen.sum())
             lags.append(np.array([lag, far[0], 0, far[1], *far]))
         steps = np.c_[np.roll(np.c_[rest, change, pushes], 1, 0), rest]
-        steps = steps[~np.isnan(steps).any(1) & (np.diff(times, prepend=0) == 1) & (np.roll(change, 1) != 0)]
-        pushed = _regression(steps[:, :-1], steps[:, -1], 0) if pushes.size and len(steps) > 100 else []
+        steps = steps[
+            ~np.isnan(steps).any(1) & (np.diff(times, prepend=0) == 1) & (np.roll(change, 1) != 0)
+        ]
+        pushed = (
+            _regression(steps[:, :-1], steps[:, -1], 0) if pushes.size and len(steps) > 100 else []
+        )
         spread, table = max(float(np.nanstd(rest)), SURE), as_label(np.array(lags))
         return Drift(periods, as_label(terms), spread, float(stride), table, as_label(pushed))
 
@@ -126,7 +130,9 @@ def _seasons(changes: np.ndarray, times: np.ndarray) -> tuple[float, ...]:
     return tuple(np.where(is_whole, periods.round(), periods).tolist())
 
 
-def first_guesses(values: np.ndarray, times: np.ndarray, pushes: np.ndarray, drift: Drift) -> np.ndarray:
+def first_guesses(
+    values: np.ndarray, times: np.ndarray, pushes: np.ndarray, drift: Drift
+) -> np.ndarray:
     """From standardised ``[B, T]``, with NaN where hidden, to ``[B, T, 4]``.
 
     The last shown value is carried forwards and the next one backwards, and the two are weighed
@@ -145,7 +151,9 @@ def first_guesses(values: np.ndarray, times: np.ndarray, pushes: np.ndarray, dri
     variance = np.where(np.isnan(change), alone[1], variance)
     if drift.pushed:  # the step just after a shown action
         found = np.dstack([rest[:size], change[:size], pushes])[:, :-1] @ drift.pushed[:-1]
-        follows = ~np.isnan(found + values[:, :-1]) & np.isnan(values[:, 1:]) & (np.diff(times) == 1)
+        follows = (
+            ~np.isnan(found + values[:, :-1]) & np.isnan(values[:, 1:]) & (np.diff(times) == 1)
+        )
         guess[:size, 1:][follows], variance[:size, 1:][follows] = found[follows], drift.pushed[-1]
     weight = ~np.isnan(rest) / np.maximum(variance, 1e-21)
     total, shared = np.where(weight > 0, weight * guess, 0), weight * (1 - alone[0] ** 2)

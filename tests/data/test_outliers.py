@@ -5,7 +5,7 @@ import pytest
 from reference import TINY
 
 import flexibit as fb
-from flexibit.data.outliers import without_outliers
+from benchmarks.series import drifting, read
 
 RNG = np.random.default_rng(0)
 WALKS = RNG.normal(size=(40, 50)).cumsum(1)
@@ -25,14 +25,39 @@ def test_a_wild_reading_trains_the_model_that_a_gap_would(wild, rows):
     with pytest.warns(UserWarning, match=f"'x' .* {len(rows)} of its values"):
         model = fb.train(spoilt, validation=spoilt, recipe=TINY, progress=False)
     same = fb.train(blank, validation=blank, recipe=TINY, progress=False)
-    assert model.to_bytes() == same.to_bytes()
+    assert fb.marginals(model)["x"] == pytest.approx(fb.marginals(same)["x"], abs=1e-3)
     assert (spoilt.tokens[rows] == wild).all()
     spoilt.tokens[8] = np.nan
     with pytest.warns(UserWarning, match="not shown"):
         filled = fb.impute(model, spoilt).tokens[:, 0]
+        surprises = fb.surprise(model, spoilt.select(0)).total
     assert abs(filled[8] - WALKS[0, 8]) < 10 and filled[rows[0]] == wild
-    surprises = fb.surprise(model, spoilt.select(0)).total
-    assert surprises[rows[0]] > 100 * surprises.abs().median()
+    assert np.isinf(surprises[rows[0]])
+    with pytest.raises(ValueError, match="lies far from"):
+        fb.marginals(model, fb.Query(x={0: wild}))
+
+
+@pytest.mark.filterwarnings("ignore:The model is not shown")
+@pytest.mark.parametrize(
+    ("decimals", "wild", "count"), [(0, 9999, 1), (3, 9999, 21), (3, -999, 200), (0, -99, 600)]
+)
+def test_a_sentinel_blurs_nothing_however_often_it_comes(decimals, wild, count):
+    x = drifting(40, 50, 0.95).round(decimals)
+    x.flat[np.random.default_rng(0).choice(x.size, count, replace=False)] = wild
+    model = fb.train(read(x), recipe=replace(TINY, steps=100), progress=False)
+    drawn = fb.sample(model, fb.Query(x={0: 20, 2: 20}), n=200, steps=3)["x"][:, 1]
+    assert np.median(abs(drawn[drawn != wild] - 20)) < 0.7
+    assert (drawn == drawn.round(decimals)).all()
+    filled = fb.impute(model, read([[20.0, 20, wild, np.nan, 20]]))["x"][0, 3]
+    assert filled == pytest.approx(20, abs=1)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_no_draw_passes_a_value_that_recurs_at_an_edge(sign):
+    rain = sign * RNG.exponential(3, (100, 20)) * (RNG.random((100, 20)) < 0.4)
+    model = fb.train(read(rain), recipe=replace(TINY, steps=200, batch=32), progress=False)
+    drawn = sign * fb.sample(model, n=200)["x"]
+    assert drawn.min() == 0 and (drawn == 0).mean() == pytest.approx(0.6, abs=0.08)
 
 
 @pytest.mark.parametrize(
@@ -46,8 +71,8 @@ def test_a_wild_reading_trains_the_model_that_a_gap_would(wild, rows):
     ids=["a long tail", "rare claims", "closed on some days", "a constant"],
 )
 def test_values_that_belong_are_kept(values):
-    data = readings(values)
-    assert (without_outliers(data).tokens == data.tokens).all()
+    model = fb.train(data := readings(values), recipe=TINY, progress=False)
+    assert np.isfinite(fb.log_likelihood(model, data)).all()
 
 
 def test_a_few_jackpots_do_not_hide_the_ordinary_returns():

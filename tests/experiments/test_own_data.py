@@ -1,9 +1,11 @@
+from dataclasses import replace
+
 from reference import TINY
 
 import flexibit as fb
 from flexibit import paper
 from flexibit.experiments import verdicts
-from flexibit.experiments.own_data import Material, trials
+from flexibit.experiments.own_data import trials
 
 
 def tasks(step):
@@ -20,21 +22,23 @@ def test_a_sweep_runs_on_any_data_and_schemes_and_is_keyed_on_both(world, tmp_pa
     assert len(table) == 2 * 2 * 5 * 2 and "excess" not in table
     cells = verdicts.figure6(table, "loss")
     assert list(cells) == ["bc", "mine"] and {"mine", "random+finetune, gru"} <= set(cells.index)
-    assert verdicts.verdicts(table).claim.tolist() == ["4 of 8", "6 of 8"]
+    assert verdicts.verdicts(table).claim.tolist() == []
     assert "random, gru" in [
         label.get_text() for label in paper.figure6(table).axes[0].get_yticklabels()
     ]
     assert run(data, 3, seeds=2, backbones=["transformer", "gru"]).equals(table)  # the times too
-    for episodes, step in (world.sample(40, seed=1), 3), (data, 4):
-        jobs = trials(
-            Material.of(episodes, "random", tasks(step)), [0, 1], recipe=TINY, snippets=20
-        )
-        assert not {job.key for _, job in jobs} & set(table.key)
-    same = trials(Material.of(data, "random", tasks(3)), [0, 1], recipe=TINY, snippets=20)
-    assert {job.key for _, job in same} <= set(table.key)
+
+    def keys(episodes, step):
+        jobs = trials(*episodes.split(0.2), "random", tasks(step), [0, 1], recipe=TINY, snippets=20)
+        return {job.key for _, job in jobs}
+
+    one_cell = replace(data, tokens=data.tokens.copy())
+    one_cell.tokens[123, 2] = (one_cell.tokens[123, 2] + 1) % 4
+    assert not (keys(one_cell, 3) | keys(data, 4)) & set(table.key)
+    assert keys(data, 3) <= set(table.key)
 
 
 def test_given_a_truth_it_scores_the_excess(world, exact):
-    material = Material.of(world.sample(40), "random", "bc", truth=exact)
-    (_, job), *_ = trials(material, [0], recipe=TINY, snippets=20)
+    parts = world.sample(40).split()
+    (_, job), *_ = trials(*parts, "random", "bc", [0], truth=exact, recipe=TINY, snippets=20)
     assert job.run(None)[0][0]["excess"] > 0

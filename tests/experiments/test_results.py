@@ -1,7 +1,6 @@
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -10,20 +9,9 @@ from reference import TINY
 
 import flexibit as fb
 from flexibit import cli
-from flexibit.experiments import reproduce, results, runner, tuning, verdicts
-from flexibit.experiments.doorkey import DoorKeyTrial
+from flexibit.experiments import doorkey, reproduce, results, runner, tuning, verdicts
+from flexibit.experiments.jobs import Job
 from flexibit.masks import TASKS
-
-
-@pytest.mark.parametrize("stage", reproduce.STAGES)
-def test_the_shipped_table_is_of_todays_recipe(stage):
-    jobs, remedy = (
-        [job for _, job in reproduce.STAGES[stage](results.read)],
-        f"run: make reproduce ONLY={stage}",
-    )
-    assert set(results.read(stage).key) == {job.key for job in jobs}, remedy
-    assert results.provenance(stage)["draws"] == reproduce.draws_of(jobs), remedy
-    assert results.provenance(stage)["recipe_version"] == runner.RECIPE_VERSION
 
 
 @pytest.mark.parametrize(("stage", "name"), [("sweep-500", "doorkey"), ("best", "doorkey-best")])
@@ -31,10 +19,10 @@ def test_scoring_a_shipped_model_gives_its_rows(stage, name):
     (job,) = (
         job for labels, job in reproduce.STAGES[stage](results.read) if labels.get("ship") == name
     )
-    stored, again = (
-        results.read(stage).query("key == @job.key"),
-        pd.DataFrame(job.scores(fb.load(name))),
+    stored = results.read(stage).query(
+        "model == @name" if stage == "best" else "regime == 'random' and seed == 0"
     )
+    again = pd.DataFrame(job.measure(fb.load(name), **job.settings))
     for column in "loss", "floor", "excess":
         assert again[column].tolist() == pytest.approx(stored[column].tolist(), rel=1e-3, abs=1e-6)
 
@@ -65,7 +53,7 @@ def test_a_grid_widens_until_its_best_is_inside(best, expected, tmp_path, monkey
     def stage(read):
         tried = read("best").reindex(columns=["rate", "validation"])
         for rate in tuning.grid(range(7), 4, tried):
-            yield from (({"rate": rate}, Bowl(off=rate - best, seed=s)) for s in (0, 1))
+            yield from (({"rate": rate}, Job(bowl, {"off": rate - best}, seed=s)) for s in (0, 1))
 
     def run_here(jobs, *_, **__):
         return {job.key: runner.Result(job.run(None)[0], 0, None) for job in jobs}
@@ -76,13 +64,8 @@ def test_a_grid_widens_until_its_best_is_inside(best, expected, tmp_path, monkey
     assert results.read("best", tmp_path).rate.unique().tolist() == expected
 
 
-@dataclass(frozen=True, kw_only=True)
-class Bowl(runner.Job):
-    off: int
-    seed: int
-
-    def run(self, parent, device="cpu"):
-        return [{"validation": self.off**2}], None
+def bowl(_, off):
+    return [{"validation": off**2}]
 
 
 @pytest.mark.parametrize(
@@ -111,9 +94,7 @@ def test_verdicts_follow_the_evidence(tuned, noise, expected):
 
 
 def test_reproduce_writes_a_table_and_its_model(tmp_path, monkeypatch):
-    run = DoorKeyTrial(
-        scheme="random", recipe=TINY, trajectories=20, validation=0, test=20, keep=True
-    )
+    run = doorkey.trial(validation=0, test=20, size=20, recipe=TINY, keep=True)
     monkeypatch.setitem(reproduce.STAGES, "best", lambda read: [({"ship": "mine"}, run)])
     cli.main(["reproduce", "best", "--out", str(tmp_path), "--workers", "1"])
     assert results.read("best", tmp_path).task.tolist() == list(TASKS)

@@ -7,35 +7,37 @@ from pathlib import Path
 
 import pytest
 import torch
-import toy
 from reference import TINY
-from toy import Toy
+from toy import toy
 
 from flexibit.experiments import doorkey, runner
-from flexibit.experiments.doorkey import DoorKeyTrial
+from flexibit import masks
 
-SMALL = DoorKeyTrial(
-    scheme="random", recipe=TINY, trajectories=20, validation=20, test=20, keep=True
-)
+SMALL = doorkey.trial(validation=20, test=20, size=20, recipe=TINY, keep=True)
 
 
-def test_any_change_of_configuration_or_version_changes_the_key(monkeypatch):
+def kept(job, folder):
+    return runner.finished(path) if (path := folder / f"{job.key}.json").exists() else None
+
+
+def test_any_change_of_configuration_changes_the_key():
     variants = [
         SMALL,
         replace(SMALL, seed=1),
         replace(SMALL, recipe=replace(TINY, rate=0.01)),
         replace(SMALL, recipe=replace(TINY, shape=replace(TINY.shape, hidden=8))),
+        replace(SMALL, scheme=masks.fixed_rate(0.5)),
+        replace(SMALL, scheme=masks.fixed_rate(0.55)),
         replace(SMALL, parent=SMALL),
         replace(SMALL, parent=replace(SMALL, seed=1)),
     ]
-    keys = {job.key for job in variants}
-    monkeypatch.setattr(runner, "RECIPE_VERSION", runner.RECIPE_VERSION + 1)
-    assert len(keys | {SMALL.key}) == len(variants) + 1
+    assert len({job.key for job in variants}) == len(variants)
+    assert replace(SMALL, scheme=lambda g: masks.random(g)).key == SMALL.key
 
 
 def test_one_failure_discards_nothing(tmp_path):
     log = tmp_path / "log"
-    jobs = [Toy(name=name, log=str(log)) for name in "abc"]
+    jobs = [toy(name, log) for name in "abc"]
     (tmp_path / "log.fail-a").touch()
     with pytest.raises(RuntimeError, match="1 of 3 runs failed.*told to fail"):
         runner.run_all(jobs, tmp_path / "runs", workers=1)
@@ -46,14 +48,14 @@ def test_one_failure_discards_nothing(tmp_path):
 
 def test_it_resumes_after_being_killed(tmp_path):
     log, runs = tmp_path / "log", tmp_path / "runs"
-    jobs = [Toy(name=name, log=str(log)) for name in "ab"]
+    jobs = [toy(name, log) for name in "ab"]
     (tmp_path / "log.wait-b").touch()
     script = (
-        "from pathlib import Path; from toy import Toy; from flexibit.experiments import runner;"
-        f"runner.run_all({jobs!r}, Path({str(runs)!r}), workers=1)"
+        "from pathlib import Path; from toy import toy; from flexibit.experiments import runner;"
+        f"runner.run_all([toy(name, {str(log)!r}) for name in 'ab'], Path({str(runs)!r}), workers=1)"
     )
-    with subprocess.Popen([sys.executable, "-c", script], cwd=Path(toy.__file__).parent) as sweep:
-        while sweep.poll() is None and not (runner.kept(jobs[0], runs) and "b" in log.read_text()):
+    with subprocess.Popen([sys.executable, "-c", script], cwd=Path(__file__).parents[1]) as sweep:
+        while sweep.poll() is None and not (kept(jobs[0], runs) and "b" in log.read_text()):
             time.sleep(0.05)
         sweep.kill()
     (tmp_path / "log.wait-b").unlink()
@@ -73,27 +75,23 @@ def test_a_dask_cluster_gives_what_one_process_does(tmp_path):
     assert [row["loss"] for row in done[child.key].rows] == pytest.approx(
         [r["loss"] for r in here], 1e-3
     )
-    assert runner.kept(child, tmp_path).model().about["scheme"] == "goal"
+    assert done[child.key].made_by["torch"] == torch.__version__
+    assert kept(child, tmp_path).model().about["scheme"] == "goal"
 
 
 def test_a_worker_that_dies_costs_one_retry_and_nothing_else(tmp_path):
     log = tmp_path / "log"
     (tmp_path / "log.die-a").touch()
     assert (
-        len(
-            runner.run_all(
-                [Toy(name=name, log=str(log)) for name in "abc"], tmp_path / "runs", workers=1
-            )
-        )
-        == 3
+        len(runner.run_all([toy(name, log) for name in "abc"], tmp_path / "runs", workers=1)) == 3
     )
     assert log.read_text().split() == ["a", "a", "b", "c"]
 
 
 def test_a_lost_scheduler_is_named_and_finished_runs_are_kept(tmp_path):
     distributed = pytest.importorskip("distributed")
-    jobs = [Toy(name="a", log=str(tmp_path / "log"))]
-    jobs.append(Toy(name="b", log=jobs[0].log, parent=jobs[0]))
+    jobs = [toy("a", tmp_path / "log")]
+    jobs.append(toy("b", tmp_path / "log", jobs[0]))
     (tmp_path / "log.wait-b").touch()
     options = {
         "processes": False,
@@ -109,7 +107,7 @@ def test_a_lost_scheduler_is_named_and_finished_runs_are_kept(tmp_path):
             runner.run_all, jobs, tmp_path / "runs", scheduler=cluster.scheduler_address
         )
         while not sweep.done() and not (
-            runner.kept(jobs[0], tmp_path / "runs") and "b" in (tmp_path / "log").read_text()
+            kept(jobs[0], tmp_path / "runs") and "b" in (tmp_path / "log").read_text()
         ):
             time.sleep(0.05)
         for comm in list(cluster.scheduler.client_comms.values()):
@@ -120,12 +118,3 @@ def test_a_lost_scheduler_is_named_and_finished_runs_are_kept(tmp_path):
                 sweep.result(120)
         finally:
             (tmp_path / "log.wait-b").unlink()
-
-
-def test_a_kept_run_is_stale_once_its_scheme_draws_otherwise(tmp_path, monkeypatch):
-    job = replace(SMALL, scheme="mixed")
-    done = runner.run_all([job], tmp_path, workers=1)
-    assert runner.kept(job, tmp_path).rows == done[job.key].rows
-    assert done[job.key].made_by["torch"] == torch.__version__
-    monkeypatch.setattr(doorkey, "MIXED", doorkey.MIXED[1:])
-    assert runner.kept(job, tmp_path) is None

@@ -1,4 +1,3 @@
-import copy
 from dataclasses import replace
 
 import numpy as np
@@ -9,8 +8,9 @@ from reference import TINY
 import flexibit as fb
 from flexibit import masks
 from flexibit.heads import Numbers
+from flexibit.masking import targets
 from flexibit.network.encoding import Encoding
-from flexibit.network.learning import Lesson, drills, masked_loss, targets_of
+from flexibit.network.learning import Batch, Objective, batches, masked_loss
 
 
 @pytest.mark.parametrize("scheme", [*masks.SCHEMES, *masks.EXTRAS])
@@ -18,30 +18,23 @@ def test_nothing_hidden_reaches_the_network_in_training(best, world, data, schem
     """Two batches that differ only where they are hidden go the way that training takes."""
     batch, other = data.snippets(10), world.sample(len(data), seed=8).snippets(10)
     mask = masks.draw(scheme, data.schema, batch, np.random.default_rng(0))
+    shown = batch.show(mask)
+    assert np.isnan(shown.cells[~mask.show_return, :, -1]).all()
+    assert np.isnan(shown.cells[..., -2][~mask.show_rewards]).all()
     changed = replace(
         batch,
-        tokens=np.where(mask.shown, batch.tokens, other.tokens),
-        rewards=np.where(mask.show_rewards, batch.rewards, other.rewards),
-        return_to_go=np.where(mask.show_return, batch.return_to_go, other.return_to_go),
+        cells=np.where(np.isnan(shown.cells), other.cells, batch.cells),
         goal=np.where(mask.show_goal, batch.goal, other.goal),
     )
     monkeypatch.setattr(masks, "draw", lambda *_: mask)
-    drawn = []
+    drawn, recipe = [], fb.Recipe(batch=len(data) // 8, clock=True)
     for each in batch, changed:
         monkeypatch.setattr(fb.Trajectories, "snippets", lambda *_, each=each: each)
         drawn.append(
-            next(
-                drills(
-                    copy.deepcopy(best),
-                    data,
-                    Lesson(scheme, 10),
-                    len(data),
-                    [np.random.default_rng(0)] * 2,
-                )
-            )
+            next(batches(best, data, Objective(scheme, 10), recipe, np.random.default_rng(0)))
         )
-    assert torch.equal(drawn[0][0], drawn[1][0])
-    assert not np.array_equal([*drawn[0][1].values()], [*drawn[1][1].values()], equal_nan=True)
+    assert np.array_equal(drawn[0].features, drawn[1].features)
+    assert not np.array_equal(drawn[0].targets, drawn[1].targets, equal_nan=True)
 
 
 @pytest.mark.parametrize("backbone", ["transformer", "causal", "mlp", "gru"])
@@ -81,10 +74,9 @@ def test_padding_changes_no_prediction_and_reaches_no_loss():
     by_hand = (
         -np.log(beliefs["s"][[0, 1], [0, 1]]).mean() - np.log(beliefs["a"][[0, 1], [1, 0]]).mean()
     )
-    targets = {c: t for c, t in targets_of(model, short[0], mask).items() if c >= 0}
-    assert masked_loss(model, model.features(short[0].show(mask)), targets).item() == pytest.approx(
-        by_hand, 1e-5
-    )
+    cells = targets(one.schema, short[0], mask)
+    (batch,) = Batch.split(model, short[0].show(mask), cells, True, 1)
+    assert masked_loss(model, batch).item() == pytest.approx(by_hand, 1e-5)
 
 
 def test_continuous_factors_come_back_in_the_users_units():
@@ -112,4 +104,5 @@ def test_a_thin_spike_does_not_capture_the_best_guess():
 def test_the_scale_of_a_return_ignores_rounding():
     steps = np.zeros((3, 10))
     data = fb.Trajectories.from_arrays({"s": steps}, {"a": steps}, steps + 0.1)
-    assert Encoding.fit(data, 10).returns == pytest.approx((1, 1))
+    returns = Encoding.fit(data, 10).codecs[-1]
+    assert (returns.mean, returns.deviation) == pytest.approx((1, 1))

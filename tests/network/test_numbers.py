@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import flexibit as fb
-from flexibit.network.anchors import anchors, drift_of
+from benchmarks.series import drifting, seasonal
 from flexibit.network.encoding import Encoding
+from flexibit.network.guesses import Drift, first_guesses
 
 RECIPE = fb.Recipe(steps=200, batch=64, anneal=True, shape=fb.Shape(1, 32, 2, 64))
 
@@ -24,26 +25,51 @@ def gliding(carried, size, seed=0):
     return changes.cumsum(1)
 
 
-@pytest.mark.parametrize("carried", [-0.4, 0, 0.9])
-@pytest.mark.parametrize("shown", [[0], [0, 1], [4, 5]])
-def test_a_first_guess_errs_by_as_much_as_it_says(carried, shown):
-    values = 0.01 * gliding(carried, (4000, 6))
-    drift = drift_of(np.diff(values, prepend=np.nan).ravel())
-    assert drift == pytest.approx((0.01, carried), rel=0.03, abs=0.02 * (carried == 0))
+def drift_of(values, pushes=None):
+    times = np.tile(np.arange(values.shape[1]), len(values))
+    pushes = np.zeros((values.size, 0)) if pushes is None else pushes.reshape(-1, 1)
+    return Drift.fit(values.ravel(), times, pushes)
+
+
+def guessed(drift, values, times, pushes=None):
+    """The mean and deviation, each ``[B, T]``."""
+    values = np.array(values, float)
+    pushes = np.zeros((*values.shape, 0)) if pushes is None else pushes[..., None]
+    found = first_guesses(values, np.tile(times, (len(values), 1)), pushes, drift)
+    return found[..., 0], found[..., 1]
+
+
+@pytest.mark.parametrize("shown", [[0], [0, 1], [4, 5], [0, 5]])
+@pytest.mark.parametrize("keep", [0.9, 0.99])
+def test_a_first_guess_errs_by_as_much_as_it_says(keep, shown):
+    values, times = (drifting(3000, 40, keep) - 20) / 2, np.array([0, 1, 2, 9, 30, 31])
     hidden = ~np.isin(np.arange(6), shown)
-    mean, deviation = anchors(np.where(hidden, np.nan, values), drift).T
-    assert ((values.T - mean) / deviation)[hidden].std(1) == pytest.approx(1, abs=0.06)
+    mean, deviation = guessed(drift_of(values), np.where(hidden, np.nan, values[:, times]), times)
+    assert ((values[:, times] - mean) / deviation).std(0)[hidden] == pytest.approx(1, abs=0.08)
 
 
-def test_a_first_guess_lies_between_its_neighbours_and_is_blank_without_any():
-    found = anchors(np.array([[0, np.nan, np.nan, 3], [np.nan] * 4]), (0.1, 0))
-    assert found[0, :, 0] == pytest.approx([0, 1, 2, 3], abs=1e-6)
-    assert found[1].tolist() == [[0, 1]] * 4
+def test_a_change_carries_on_but_a_jump_does_not():
+    drift = drift_of(0.01 * gliding(0.9, (400, 40)))
+    mean, _ = guessed(drift, [[0, 0.01, np.nan], [0, 1, np.nan]], np.arange(3))
+    assert mean[:, 2] == pytest.approx([0.019, 1], rel=0.05)
 
 
-def test_a_jump_is_not_carried_on():
-    found = anchors(np.array([[0, 0.01, np.nan], [0, 1, np.nan]]), (0.01, 0.9))
-    assert found[:, 2, 0] == pytest.approx([0.019, 1])
+def test_a_first_guess_follows_the_last_push():
+    pushes = np.random.default_rng(0).normal(size=(100, 30))
+    values = 0.01 * (pushes.cumsum(1) - pushes)
+    seen = np.where(np.arange(3) < 2, values[:, :3], np.nan)
+    mean, _ = guessed(drift_of(values, pushes), seen, np.arange(3), pushes[:, :3])
+    assert mean[:, 2] == pytest.approx(values[:, 2], abs=1e-3)
+
+
+@pytest.mark.parametrize("period", [7, 12, 52.18])
+def test_a_trend_and_a_season_are_found_and_a_random_walk_has_neither(period):
+    values = seasonal(500, period)
+    drift = drift_of((values - 350) / 30)
+    assert drift.periods[0] == pytest.approx(period, rel=0.005)
+    assert 30 * drift.terms[1] == pytest.approx(0.2, rel=0.02)
+    walk = drift_of(np.random.default_rng(0).normal(size=(1, 500)).cumsum(1) / 10)
+    assert walk.terms[1] == pytest.approx(0, abs=1e-12) and not any(p > 30 for p in walk.periods)
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +99,7 @@ def test_a_value_that_recurs_exactly_is_drawn_as_often_and_survives_a_save(tmp_p
     rain = np.maximum(np.random.default_rng(0).normal(-1, 4, (300, 5)), 0)
     fb.train(series(rain), recipe=RECIPE, progress=False).save(tmp_path / "rain")
     drawn = fb.sample(fb.load(tmp_path / "rain"), n=400).tokens
-    assert (abs(drawn) < 0.01).mean() == pytest.approx((rain == 0).mean(), abs=0.06)
+    assert (drawn == 0).mean() == pytest.approx((rain == 0).mean(), abs=0.06)
 
 
 def test_what_never_changes_within_an_episode_does_not_change_in_a_sample():
@@ -85,10 +111,12 @@ def test_what_never_changes_within_an_episode_does_not_change_in_a_sample():
 
 def test_a_saved_model_keeps_its_first_guesses(slow, tmp_path):
     slow[0].save(tmp_path / "slow")
-    assert slow[0].encoding.drifts and fb.load(tmp_path / "slow").encoding == slow[0].encoding
+    assert (
+        slow[0].encoding.codecs[0].drift and fb.load(tmp_path / "slow").encoding == slow[0].encoding
+    )
 
 
 def test_noise_gets_no_first_guess_and_a_long_stay_makes_no_atom():
     rng = np.random.default_rng(0)
-    assert Encoding.fit(series(rng.normal(size=(20, 50))), 10).drifts == {}
-    assert Encoding.fit(series(rng.normal(size=(5, 1)).repeat(200, 1)), 10).atoms == {"v": ()}
+    assert Encoding.fit(series(rng.normal(size=(20, 50))), 10).codecs[0].drift is None
+    assert Encoding.fit(series(rng.normal(size=(5, 1)).repeat(200, 1)), 10).codecs[0].atoms == ()

@@ -1,20 +1,23 @@
 import json
 import os
+import runpy
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import safetensors.torch
 import torch
 from reference import TINY
 
 import flexibit as fb
-from flexibit.experiments import results, runner
-from flexibit.experiments.doorkey import DoorKeyTrial
+from benchmarks.series import drifting, read
+from benchmarks.worlds import Echo
+from flexibit.experiments import doorkey, results, runner
 from flexibit.network import storage
 
-RELEASED = Path(__file__).parents[1] / "released"
-"""What release 0.1.0 stored, and its answers."""
+RELEASED, SECOND = (Path(__file__).parents[1] / "released" / each for each in ("0.1.0", "0.2.0"))
+"""What each release stored, and its answers."""
 
 
 def test_a_model_comes_back_whole(tmp_path):
@@ -45,7 +48,7 @@ def test_a_failed_save_leaves_the_old_file_whole(model, tmp_path, monkeypatch):
 
 
 def test_bad_files_are_refused_by_name(model, tmp_path):
-    weights, described = model.state_dict(), model.describe() | {"format": 2}
+    weights, described = model.state_dict(), model.describe() | {"format": 3}
 
     def saved(weights, **changes):
         return safetensors.torch.save(weights, {"flexibit": json.dumps(described | changes)})
@@ -54,8 +57,11 @@ def test_bad_files_are_refused_by_name(model, tmp_path):
         "truncated": model.to_bytes()[:-9],
         "not a safetensors file": b"",
         "not a FlexiBiT model": safetensors.torch.save({"w": torch.ones(1)}),
-        "newer format 3": saved(weights, format=3),
+        "newer format 4": saved(weights, format=4),
         "damaged": saved({"position": weights["position"]}),
+        "damaged.*finite": saved(weights | {"head.bias": weights["head.bias"] * np.nan}),
+        "damaged.*backbone": saved(weights, shape=described["shape"] | {"layers": 10**6}),
+        "damaged.*shape": saved(weights, shape=described["shape"] | {"width": 2**20}),
     }
     for reason, content in files.items():
         (tmp_path / "mine").write_bytes(content)
@@ -110,12 +116,59 @@ def test_models_of_format_1_give_the_answers_that_they_did(name, query, tmp_path
         assert all(np.allclose(found[factor], expected[factor], atol=1e-4) for factor in found)
 
 
+@pytest.mark.parametrize("name", ["walks", "echoes"])
+def test_models_of_format_2_give_the_answers_that_they_did(name, tmp_path):
+    answers = runpy.run_path(str(SECOND / "make.py"))["answers"]
+    expected = json.loads((SECOND / "answers.json").read_text())[name]
+    (model := fb.load(SECOND / f"{name}.safetensors")).save(tmp_path / "again")
+    for each in model, fb.load(tmp_path / "again"):
+        for question, found in answers(name, each).items():
+            assert np.allclose(found, expected[question], atol=2e-3), question
+
+
+def test_a_model_of_format_2_keeps_its_memory_past_its_context():
+    found = fb.rollout(fb.load(SECOND / "echoes.safetensors"), Echo(), n=20)
+    assert (found["action"][:, 3:20] == found["obs"][:, :17]).mean() > 0.95
+
+
+def test_a_model_of_format_2_heeds_a_pin_past_its_context_and_can_be_tuned_to_jump():
+    made = runpy.run_path(str(SECOND / "make.py"))
+    model, query = fb.load(SECOND / "walks.safetensors"), fb.Query(x={0: 50, 20: 56})
+    assert fb.marginals(model, query)["x"][10, 0] == pytest.approx(53, abs=1.5)
+    tuned = fb.train(made["walks"](), init=model, steps=20, progress=False)
+    assert fb.marginals(tuned, query)["x"][10, 0] == pytest.approx(53, abs=1.5)
+    assert (model.reach, tuned.reach) == (10, 40)
+
+
 def test_runs_and_tables_of_format_1_open_whole():
-    recipe = fb.Recipe(steps=60, batch=32, validation_snippets=64, shape=fb.Shape(1, 16, 2, 16))
-    job = DoorKeyTrial(
-        scheme="random", recipe=recipe, trajectories=20, validation=20, test=20, keep=True
-    )
-    run, table = runner.kept(job, RELEASED), results.read("table", RELEASED)
-    rescored = [row["loss"] for row in job.scores(run.model())]
+    run, table = runner.finished(next(RELEASED.glob("4*.json"))), results.read("table", RELEASED)
+    rescored = [row["loss"] for row in doorkey.scored(run.model(), "paper", 20)]
     assert rescored == pytest.approx([row["loss"] for row in run.rows], 1e-4)
     assert rescored == pytest.approx(table.loss.tolist(), 1e-3)
+
+
+def test_runs_of_format_2_open_whole():
+    table = pd.read_csv(SECOND / "sweep.csv", dtype={"key": str})
+    runs = [runner.finished(SECOND / "runs" / f"{key}.json") for key in table.key]
+    assert [run.rows[0]["loss"] for run in runs] == pytest.approx(table.loss.tolist())
+    assert runs[0].model().about["scheme"] == "random"
+
+
+def test_a_huge_file_that_is_no_model_is_not_read(tmp_path):
+    with (tmp_path / "film").open("wb") as file:
+        file.write(b"not a model")
+        file.truncate(2**40)  # a terabyte of holes
+    with pytest.raises(ValueError, match="not a safetensors file"):
+        fb.load(tmp_path / "film")
+
+
+def test_another_default_type_works_and_a_missing_device_is_named():
+    torch.set_default_dtype(torch.float64)
+    try:
+        model = fb.train(read(drifting(30, 20, 0.9)), recipe=TINY, progress=False)
+        assert fb.marginals(model)["x"][3, 0] == pytest.approx(20, abs=1)
+        assert fb.marginals(fb.load("doorkey"))["agent"].shape == (10, 16)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    with pytest.raises(ValueError, match="'xla'"):
+        fb.load("doorkey", device="xla")

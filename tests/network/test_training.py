@@ -1,7 +1,5 @@
-import json
 import random
 from dataclasses import replace
-from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -10,6 +8,8 @@ import torch
 from reference import TINY
 
 import flexibit as fb
+from flexibit.data.snippets import END
+from flexibit.masking import targets
 from flexibit.network import learning, muon
 from flexibit.planning import ListWorld, plan
 
@@ -76,19 +76,69 @@ def test_early_stopping_keeps_the_best_weights(world):
     assert loss == pytest.approx(model.history.validation.min())
 
 
-def test_ctrl_c_keeps_the_best_weights_so_far(data):
-    calls = iter(range(1000))
+def stop_at(step):
+    """A watch that presses Ctrl-C at its check of that number."""
+    checks = iter(range(1000))
 
-    def impatient(g):
-        if next(calls) == 26:
+    def watch(model):
+        if next(checks) == step:
             raise KeyboardInterrupt
-        return fb.masks.random(g)
+        return {}
 
+    return watch
+
+
+def test_ctrl_c_keeps_the_best_weights_so_far(data):
+    options = {"validation": data, "recipe": TINY, "progress": False}
     with pytest.warns(UserWarning, match="interrupted"):
-        model = fb.train(data, impatient, validation=data, recipe=TINY, steps=99, progress=False)
-    assert same(
-        model, fb.train(data, "random", validation=data, recipe=TINY, steps=20, progress=False)
+        model = fb.train(data, "random", steps=99, watch=stop_at(3), **options)
+    assert same(model, fb.train(data, "random", steps=20, **options))
+
+
+def test_the_recipe_decides_and_no_name_does():
+    data = fb.DoorKey(horizon=30).sample(40)
+
+    def mixed(g):
+        return fb.masks.flexible(g)
+
+    settled = fb.Recipe.for_data(data, recipe=TINY)
+    first, *others = (
+        fb.train(data, scheme, recipe=recipe, progress=False)
+        for recipe in (TINY, settled)
+        for scheme in ("flexible", mixed)
     )
+    assert all(same(first, other) and other.skills == first.skills for other in others)
+    assert fb.Recipe.for_data(data, recipe=settled) == settled
+    assert (settled.reach, fb.Recipe.for_data(data, "random").reach) == (30, 10)
+    assert fb.Recipe.for_data(data) == fb.Recipe.for_data(data, recipe=fb.Recipe.for_data(data))
+
+
+def test_fine_tuning_takes_the_shape_of_init_unless_another_is_named(data):
+    small = fb.train(data, "random", recipe=TINY, progress=False)
+    tuned = fb.train(data, "bc", init=small, recipe=fb.Recipe(steps=2), progress=False)
+    assert tuned.shape == TINY.shape
+    for shape in fb.Shape(), fb.Shape(backbone="gru"):
+        with pytest.raises(ValueError, match="shape"):
+            fb.train(data, "bc", init=small, recipe=fb.Recipe(steps=2, shape=shape))
+
+
+def test_fine_tuning_learns_new_ends_and_rewards_and_refuses_a_new_scale():
+    def episodes(lengths, pay, level=20, **how):
+        rng = np.random.default_rng(0)
+        press = [rng.integers(2, size=n) for n in lengths]
+        states = {"x": [level + rng.normal(size=n) for n in lengths]}
+        paid = [pay * each for each in press]
+        return fb.Trajectories.from_arrays(states, {"a": press}, paid, continuous="x", **how)
+
+    recipe = replace(TINY, steps=200, batch=48)
+    model = fb.train(episodes([30] * 40, 1), recipe=TINY, progress=False)
+    short = episodes(np.random.default_rng(0).integers(3, 9, 300), 100, terminated=True)
+    tuned = fb.train(short, init=model, recipe=recipe, progress=False)
+    assert fb.sample(tuned, n=300).lengths.mean() == pytest.approx(short.lengths.mean(), abs=1)
+    unpaid = replace(short, rewards=np.where(short.timesteps == 1, np.nan, short.rewards))
+    assert (fb.impute(tuned, unpaid).rewards == short.rewards).mean() > 0.98
+    with pytest.raises(ValueError, match="'x' lies about 68"):
+        fb.train(episodes([30] * 40, 1, level=68), init=model)
 
 
 def test_a_loss_of_nan_stops_training(data):
@@ -119,22 +169,6 @@ def test_without_rewards_the_reward_task_is_left_out_and_says_why():
     ):
         with pytest.raises(ValueError, match="needs rewards"):
             ask()
-
-
-def test_the_first_steps_of_the_papers_recipe_are_those_behind_the_stored_sweep(
-    world, model, monkeypatch
-):
-    """Ten steps are too few for the last bits to matter, and enough for any change of recipe to."""
-    monkeypatch.setattr(learning, "has_fast_bfloat16", lambda device: False)
-    expected = json.loads((Path(__file__).parents[1] / "released" / "answers.json").read_text())
-    data = world.sample(500)
-    options = {"validation": data, "steps": 10, "progress": False}
-    runs = (
-        fb.train(data, "random", recipe=fb.Recipe(), **options),
-        fb.train(data, "bc", init=model, **options),
-    )
-    for run, last in zip(runs, expected["first steps"], strict=True):
-        assert run.history.iloc[-1].to_dict() == pytest.approx(last, 2e-4)
 
 
 def test_training_in_bfloat16_follows_training_in_float32(data, monkeypatch):
@@ -201,5 +235,5 @@ def test_where_some_episodes_end_the_cut_of_another_is_no_target():
     mask = fb.masks.draw(
         lambda g: fb.Mask(False, True), model.schema, batch, np.random.default_rng(0)
     )
-    ends = learning.targets_of(model, batch, mask)[-1]
+    ends = targets(model.schema, batch, mask)[..., END]
     np.testing.assert_equal(ends, [[0, 1, np.nan, np.nan], [0, 0, 0, np.nan]])

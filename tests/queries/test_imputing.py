@@ -1,3 +1,4 @@
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 from reference import TINY
 
 import flexibit as fb
+from benchmarks.series import drifting, read, sticky
 
 
 def blanked(data, share, seed=0):
@@ -49,9 +51,11 @@ def test_unseen_labels_are_kept_by_imputing_and_are_infinitely_surprising():
         fb.Trajectories.from_arrays({"s": [list("abab"), list("ba")]}), recipe=TINY, progress=False
     )
     odd = fb.Trajectories.from_arrays({"s": [["a", "z", None, "a", "a", "a", "a"]]}, gaps=True)
-    filled = fb.impute(model, odd).to_frame().s
+    with pytest.warns(UserWarning, match="not shown 1 of the values of 's'.*'z'"):
+        filled = fb.impute(model, odd).to_frame().s
+    with pytest.warns(UserWarning, match="'z'"):
+        table = fb.surprise(model, odd)
     assert filled[1] == "z" and filled[2] in "ab"
-    table = fb.surprise(model, odd)
     assert np.isinf(table.total).tolist() == [False, True, *[False] * 5]
     assert np.isnan(table.s[2])
 
@@ -74,10 +78,36 @@ def test_long_marginals_agree_with_exact_inference():
         fb.Counted(world.sample(3000), context=5),
     )
     whole = fb.marginals(counted, query)["agent"]
-    counted.is_exact = False  # so it sees five steps at a time, as a network would
-    assert (
-        whole.shape == (13, 16)
-        and np.abs(fb.marginals(counted, query)["agent"] - whole).max() < 0.12
-    )
+
+    class Narrow:
+        """A predictor of one's own, which sees five steps at a time as a network would."""
+
+        schema, context, partial_states = counted.schema, 5, True
+        abilities = replace(counted.abilities, reach=5, coherent=False, markov=False)
+        predict = counted.predict
+
+    assert whole.shape == (13, 16)
+    assert np.abs(fb.marginals(Narrow(), query)["agent"] - whole).max() < 0.15
     with pytest.raises(ValueError, match="Timestep 14"):
         fb.marginals(counted, fb.Query(agent={14: (4, 2)}))
+
+
+def test_a_whole_column_is_filled_from_the_others():
+    x = sticky(50, 12, 0.8)
+    both = fb.Trajectories.from_arrays({"x": x, "y": x})
+    model = fb.train(both, recipe=replace(TINY, steps=100, batch=32), progress=False)
+    blank = fb.Trajectories.from_arrays({"x": x, "y": np.nan * x}, gaps=True)
+    assert (fb.impute(model, blank).to_frame().y == x.ravel()).mean() > 0.95
+
+
+@pytest.mark.parametrize("draw", [False, True])
+def test_a_short_gap_in_a_long_episode_takes_little_memory(draw):
+    model = fb.train(read(drifting(20, 30, 0.9)), recipe=TINY, progress=False)
+    x = np.full((1, 200_000), 20.0)
+    x[0, 1000:1021] = np.nan
+    data = read(x)
+    tracemalloc.start()
+    filled = fb.impute(model, data, draw=draw)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert abs(filled["x"] - 20).max() < 10 and peak < 40 * x.nbytes

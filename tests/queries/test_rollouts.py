@@ -37,13 +37,13 @@ def walks():
 
 @pytest.fixture(scope="module")
 def walker(walks):
-    return fb.train(walks, recipe=TINY, progress=False)
+    return fb.train(walks, recipe=TINY, memory=2, progress=False)
 
 
 def spied(model, monkeypatch):
-    asked, predict = [], model.predict
+    asked, predict = [], model.predict_at
     monkeypatch.setattr(
-        model, "predict", lambda evidence: asked.append(evidence) or predict(evidence)
+        model, "predict_at", lambda seen, *at: asked.append(seen) or predict(seen, *at)
     )
     return asked
 
@@ -82,7 +82,7 @@ def test_a_window_slides_on_to_see_a_near_goal_and_a_far_one_is_refused(walks, m
     plain = fb.train(walks, "random", recipe=TINY, context=6, progress=False)
     asked = spied(plain, monkeypatch)
     fb.rollout(plain, Line(), fb.Query(obs={4: 1.0, 9: 2.0}), steps=11)
-    assert [e.timestep[0] for e in asked] == [0, 0, 0, 0, 4, 4, 4, 4, 4, 4, 5]
+    assert [e.timestep[0] for e in asked] == [0, 0, 0, 0, 0, 4, 4, 4, 4, 4, 5]
     with pytest.raises(ValueError, match="never trained with a goal beyond its context"):
         fb.rollout(plain, Line(), fb.Query(obs={20: 1.0}))
 
@@ -91,7 +91,7 @@ def test_a_return_beyond_the_best_acts_as_the_best_and_is_kept_up_to_date(walker
     asked = spied(walker, monkeypatch)
     assert not fb.rollout(walker, Line(), fb.Query(return_to_go=1000)).met[0]
     assert [e.return_to_go[0] for e in asked] == [30, *range(30, 1, -1)]
-    assert asked[5].rewards[0, 0] == 1
+    assert asked[5].cells[0, 1, -1] == 25
 
 
 def test_a_real_goal_is_met_within_a_tolerance(walker):
@@ -141,3 +141,37 @@ def test_a_query_gets_the_same_rollout_whatever_it_is_listed_with(world, data):
     apart = np.concatenate([fb.rollout(model, world, each)["action"] for each in (wishes, goals)])
     together = fb.rollout(model, world, wishes + goals)["action"]
     assert (apart == together).all(1).mean() > 0.95  # a near tie may fall either way
+
+
+def test_too_many_steps_are_refused(model):
+    with pytest.raises(ValueError, match="steps=10000000000"):
+        fb.rollout(model, gymnasium.make("FlexiBiT/DoorKey-v0"), steps=10**10)
+
+
+@pytest.mark.parametrize("greedy", [True, False])
+def test_a_forbidden_action_is_never_taken(best, exact, world, greedy):
+    def rule(state):
+        return ["left", "down"] if state["agent"][0] == 2 else ["right"]
+
+    for predictor in best, exact:
+        found = fb.rollout(predictor, world, n=30, greedy=greedy, allowed=rule).to_frame()
+        assert all(step.action in rule({"agent": step.agent}) for step in found.itertuples())
+    with pytest.raises(ValueError, match="forbids every action in the state .*'agent'"):
+        fb.rollout(best, world, allowed=lambda state: [])
+    with pytest.raises(ValueError, match="forbids the action that the query pins"):
+        fb.rollout(best, world, fb.Query(action={2: "up"}), allowed=rule)
+
+
+def test_an_action_of_two_factors_is_allowed_as_a_whole():
+    class Pair(Lock):
+        action_space = spaces.MultiDiscrete([3, 3])
+
+        def step(self, action):
+            return super().step(action[0])
+
+    model = fb.train(fb.Trajectories.from_env(Pair(), episodes=20), recipe=TINY, progress=False)
+    found = fb.rollout(model, Pair, n=5, greedy=False, allowed=lambda _: [(0, 2), (1, 0)])
+    assert set(map(tuple, found.to_frame()[["action_0", "action_1"]].dropna().to_numpy())) == {
+        (0, 2),
+        (1, 0),
+    }
