@@ -132,7 +132,7 @@ class Record:
         _, first, last = self.place(rows)
         here = (np.asarray(columns) * len(self.cells) + rows[:, None])[..., None]
         found = self._index.searchsorted(here + (way > 0)) + way * np.arange(count) - (way < 0)
-        away = way * (self._index.take(found, mode="clip") - here).reshape(len(rows), -1)
+        away = np.hstack(way * (self._index.take(found, mode="clip") - here).swapaxes(0, 1))
         return np.where(away <= (last - rows if way > 0 else rows - first)[:, None], away, NEVER)
 
     def cut(

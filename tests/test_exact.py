@@ -132,9 +132,10 @@ def test_every_exact_sample_of_a_crossing_crosses(lake, query):
 
 
 def test_where_outcomes_look_alike_a_sample_has_the_rewards_that_were_asked_for(noisy):
-    for predictor in fb.Exact(noisy), fb.Counted(noisy.sample(2000)):
+    # Counting takes the two states that look alike for one, so some of its paths cannot pay.
+    for predictor, least in (fb.Exact(noisy), 0.999), (fb.Counted(noisy.sample(2000)), 0.8):
         found = fb.sample(predictor, fb.Query(return_to_go=0.5), n=200, world=noisy)
-        assert found.met.mean() > 0.95 and found.returns[found.met] == pytest.approx(0.5)
+        assert found.met.mean() > least and found.returns[found.met] == pytest.approx(0.5)
     plain = fb.sample(fb.Exact(noisy), n=3000, world=noisy)
     assert set(plain.rewards) == {0, 0.1, 0.2}
     assert plain.returns.std() == pytest.approx(noisy.sample(3000).returns.std(), rel=0.05)

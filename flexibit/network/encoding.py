@@ -121,8 +121,10 @@ class Encoding:
 
     def _return(self, evidence: Snippets) -> list[np.ndarray]:
         """The return at every slot, and where rewards are shown, what is still owed of it."""
-        known, codec = evidence.cells[..., RETURN, None], self.codecs[RETURN]
+        known, codec = evidence.cells[..., [RETURN]], self.codecs[RETURN]
         assert isinstance(codec, Number)
+        left = (known - evidence.cells[..., [REWARD]])[:, :-1]
+        known[:, 1:] = np.where(np.isnan(known[:, 1:]), left, known[:, 1:])
         slots = np.arange(evidence.steps)[:, None]
         latest = np.maximum.accumulate(~np.isnan(known) * slots, 1)
         to_go = codec.standard(np.take_along_axis(known, latest, 1))

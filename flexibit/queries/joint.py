@@ -186,6 +186,7 @@ def draw(
         proposals, log_q = propose(asked := record.select(owner), rng, order)
         found = replace(wanted[owner], cells=proposals.cells.reshape(len(owner), wanted.steps, -1))
         if truth is not None:
+            found.cells[..., REWARD] = np.nan  # the world pays, whatever the network expected
             log_w = truth.posterior(found)[1] - log_q.reshape(len(owner), -1).sum(1)
         else:
             log_w = (

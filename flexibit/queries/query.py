@@ -57,7 +57,7 @@ class Query:
     @property
     def last_timestep(self) -> int:
         """The latest that it names."""
-        return max((t for values in self.pins.values() for t in values), default=0)
+        return max([0, *(t for values in self.pins.values() for t in values)])
 
     def evidence(self, schema: Schema, steps: int) -> Snippets:
         """The query as one snippet of that many steps."""

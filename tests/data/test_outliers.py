@@ -22,7 +22,7 @@ def test_a_wild_reading_trains_the_model_that_a_gap_would(wild, rows):
     clean, rows = readings(WALKS), list(rows)
     spoilt, blank = (replace(clean, tokens=clean.tokens.copy()) for _ in range(2))
     spoilt.tokens[rows], blank.tokens[rows] = wild, np.nan
-    with pytest.warns(UserWarning, match=f"'x' .* {len(rows)} of its values"):
+    with pytest.warns(UserWarning, match=f"not shown {len(rows)} of the values of 'x'"):
         model = fb.train(spoilt, validation=spoilt, recipe=TINY, progress=False)
     same = fb.train(blank, validation=blank, recipe=TINY, progress=False)
     assert fb.marginals(model)["x"] == pytest.approx(fb.marginals(same)["x"], abs=1e-3)

@@ -22,8 +22,8 @@ EVENTS = {
     ),
     "function": (lambda found: found.returns > 0.35, lambda _, total: total > 0.35),
     "query": (
-        fb.Query(size={2: 2}, return_to_go=0.3),
-        lambda x, total: (x[:, 2, 1] == 1) & np.isclose(total, 0.3),
+        fb.Query(size={2: 1}, return_to_go=0.3),
+        lambda x, total: (x[:, 2, 1] == 0) & np.isclose(total, 0.3),
     ),
 }
 

@@ -9,6 +9,7 @@ import flexibit as fb
 
 HERE = Path(__file__).parent
 SMALL = fb.Recipe(steps=500, batch=64, anneal=True, decay=0.1, shape=fb.Shape(1, 24, 2, 32))
+LONGER = fb.Recipe(steps=1200, batch=128, anneal=True, decay=0.1, shape=fb.Shape(2, 24, 4, 32))
 
 
 def walks():
@@ -51,7 +52,7 @@ def answers(name, model):
 if __name__ == "__main__":
     stored = {}
     for name, data in ("walks", walks()), ("echoes", echoes()):
-        model = fb.train(data, recipe=SMALL, progress=False)
+        model = fb.train(data, recipe=SMALL if name == "walks" else LONGER, progress=False)
         model.save(HERE / f"{name}.safetensors")
         stored[name] = answers(name, model)
     (HERE / "answers.json").write_text(json.dumps(stored) + "\n")
