@@ -11,7 +11,11 @@ import flexibit as fb
 
 def read(values: Any, **how: Any) -> fb.Trajectories:
     """One factor, ``x``, which may have gaps. It is continuous if the values are floats."""
-    how = {"continuous": "x" if np.asarray(values[0]).dtype.kind == "f" else (), "gaps": True, **how}
+    how = {
+        "continuous": "x" if np.asarray(values[0]).dtype.kind == "f" else (),
+        "gaps": True,
+        **how,
+    }
     return fb.Trajectories.from_arrays({"x": values}, **how)
 
 

@@ -4,8 +4,6 @@ All of it is ordinary cell output, so a chapter reads the same in Jupyter as in 
 builder turns these outputs into captioned figures and paragraphs.
 """
 
-from __future__ import annotations
-
 import base64
 import inspect
 import io

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import repeat
+from itertools import zip_longest
 
 import numpy as np
 import pandas as pd
@@ -70,7 +70,7 @@ class Exam:
         Each factor is averaged over all its targets, and the factors are summed.
         """
         shares, counts = np.zeros(len(self.batch)), self.mask.target.sum((0, 1))
-        for (column, row, t, belief), true in zip(answers, truth or repeat(None), strict=False):
+        for (column, row, t, belief), true in zip_longest(answers, truth or ()):
             head, tokens = head_of(self.schema.factors[column]), self.batch.tokens[row, t, column]
             nats = -head.log_prob(belief, tokens) if true is None else head.kl(true[3], belief)
             shares += np.bincount(row, nats, len(shares)) * len(shares) / counts[column]

@@ -1,7 +1,5 @@
 """Exact Bayesian inference: the truth that models are checked against."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from .chains import OVER, Chain, in_a_row
@@ -80,10 +78,8 @@ class Exact:
         found, log_evidence = self.chain.blank(evidence), np.zeros(len(evidence))
         for start in np.unique(evidence.timestep):
             rows = np.flatnonzero(evidence.timestep == start)
-            whole, times = (
-                in_a_row(evidence[rows], evidence.times[rows], self.context),
-                evidence.times,
-            )
+            whole = in_a_row(evidence[rows], evidence.times[rows], self.context)
+            times = evidence.times
             parts, log_evidence[rows] = self.chain.posterior(
                 whole, self.tables.start, _paid_up, slice(start, self.tables.horizon)
             )

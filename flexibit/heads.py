@@ -3,8 +3,6 @@
 A belief lies along the last axis. Tokens have the shape of the other axes.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Two ways to use the assumption that the recorded state is all that matters for what follows."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 from scipy.ndimage import gaussian_filter1d
@@ -145,10 +143,8 @@ class Counted:
         actions, did = _distinct(data, schema.actions, "Counting")
         if len(schema.actions) == 1:  # a label that was never used is still an option
             labels = np.arange(len(schema.actions[0].labels or ()))
-            actions, did = (
-                labels[:, None],
-                np.nan_to_num(data.tokens[:, -1], nan=UNKNOWN).astype(int),
-            )
+            actions = labels[:, None]
+            did = np.nan_to_num(data.tokens[:, -1], nan=UNKNOWN).astype(int)
         cells = len(states) * max(
             20 * len(actions), sum(len(f.labels or ()) for f in schema.states)
         )

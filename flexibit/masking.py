@@ -1,7 +1,5 @@
 """What a scheme works with, and how the mask that it gives is checked and fitted to the data."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -149,7 +147,7 @@ def targets(schema: Schema, batch: Snippets, mask: Mask) -> np.ndarray:
     A mask that asks for states asks where the episode ends too. A cut is no ending to learn.
     """
     asked, states = np.zeros(batch.cells.shape, bool), mask.target[:, :, schema.is_state]
-    imagines = (states.any((1, 2)) | ~mask.target.any((1, 2)))[:, None] & states.any()
+    imagines = np.reshape(states.any((1, 2)) | ~mask.target.any((1, 2)), (-1, 1)) & states.any()
     asked[..., :END] = mask.target
     if schema.ends:
         told = must_go_on(schema, batch.show(mask)) | np.reshape(mask.show_end, (-1, 1))

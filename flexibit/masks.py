@@ -1,7 +1,5 @@
 """Tasks as masks: each scheme says which tokens are shown and which are predicted."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +7,6 @@ import numpy as np
 from .data.schema import Schema, preview
 from .data.snippets import Mask, Snippets
 from .masking import Grid, Scheme, checked, fitted
-
 
 FLEXIBLE = "random", "random", "partial", "unrecorded", "all", "all", "between", *["story"] * 3
 

@@ -1,7 +1,5 @@
 """The paper's figures, from a trained model and a finished sweep."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The one interface that the network and exact inference share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol

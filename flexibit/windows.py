@@ -64,14 +64,14 @@ class Record:
     goal: np.ndarray
 
     @staticmethod
-    def of(predictor: Predictor, wanted: Snippets) -> Record:
+    def of(predictor: Predictor, *wanted: Snippets) -> Record:
         """From snippets whose steps are in a row."""
-        cells, lengths = np.concatenate(wanted.cells), np.full(len(wanted), wanted.steps)
-        return Record(predictor, cells, lengths, wanted.timestep, wanted.goal)
+        parts = [(np.concatenate(s.cells), [s.steps] * len(s), s.timestep, s.goal) for s in wanted]
+        return Record(predictor, *map(np.concatenate, zip(*parts, strict=True)))
 
     @staticmethod
     def of_data(predictor: Predictor, data: Episodes, more: int = 0) -> tuple[Record, np.ndarray]:
-        """From real episodes, with their past and ``more`` blank steps; and the rows of the data."""
+        """From real episodes, with their past and ``more`` blank steps; and the data's rows."""
         whole, rows = data.with_past()
         lengths = whole.lengths + more
         cells = np.full((lengths.sum(), data.tokens.shape[1] + 3), np.nan)
@@ -192,10 +192,8 @@ class Record:
 
     def before_acting(self, rows: np.ndarray) -> tuple[Snippets, np.ndarray]:
         """What a rollout would have been shown at these rows of real episodes."""
-        (window, now), states = (
-            self.recall(rows, future=self.blank),
-            len(self.predictor.schema.states),
-        )
+        window, now = self.recall(rows, future=self.blank)
+        states = len(self.predictor.schema.states)
         window.tokens[np.arange(len(rows)), now, :states] = self.cells[rows, :states]
         return window, now
 
@@ -226,17 +224,13 @@ class Record:
         step, rank = np.hstack(steps), np.hstack(ranks).astype(int)
         order = np.argsort(rank * NEVER + abs(step), kind="stable")
         step, rank = (np.take_along_axis(each, order, 1) for each in (step, rank))
-        low, high = (
-            np.minimum.accumulate(step, 1).clip(max=0),
-            np.maximum.accumulate(step, 1).clip(0),
-        )
+        low = np.minimum.accumulate(step, 1).clip(max=0)
+        high = np.maximum.accumulate(step, 1).clip(0)
         taken = (
             (rank < size) & (high - low < self.able.reach) & (np.arange(step.shape[1]) < size - 1)
         )
-        low, high = (
-            (step * taken).min(1, initial=0)[:, None],
-            (step * taken).max(1, initial=0)[:, None],
-        )
+        low = (step * taken).min(1, initial=0)[:, None]
+        high = (step * taken).max(1, initial=0)[:, None]
         # Blanks go between those if they can, else before them, and last of all after.
         turn = np.select(
             [taken, (abs(step) >= size) | (step < -t[:, None]), step > high, step < low],

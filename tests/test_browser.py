@@ -364,10 +364,8 @@ def test_its_network_keeps_account_of_rewards_as_python_does(playground, best, d
         np.where(np.isnan(x[0]), None, x[0]).tolist() for x in (evidence.tokens, evidence.rewards)
     )
     question = {"tokens": tokens, "rewards": rewards, "returnToGo": evidence.return_to_go[0]}
-    found, beliefs = (
-        playground.evaluate("q => makeNetwork(PLAYGROUND.model)(q)", question),
-        best.predict(evidence),
-    )
+    found = playground.evaluate("q => makeNetwork(PLAYGROUND.model)(q)", question)
+    beliefs = best.predict(evidence)
     assert np.allclose(found["action"], beliefs["action"][0], atol=1e-4)
     assert np.allclose(found["reward"], beliefs.rewards[0], atol=1e-4)
 

@@ -151,6 +151,6 @@ def test_a_forecast_of_one_series_is_honest_and_no_simple_rival_is_far_ahead():
     table = fb.forecast(model, known, steps=100)
     errors = later["x"][0] - table["mean"]
     assert table.t.tolist() == list(range(400, 500)) and errors.std() < 0.8
-    assert 0.85 < (abs(errors) < 2 * table.deviation).mean() and table.deviation.median() < 1
+    assert (abs(errors) < 2 * table.deviation).mean() > 0.85 and table.deviation.median() < 1
     losses = fb.compare(model, known, later).iloc[::2]
     assert (losses.model < 1.15 * losses.drop(columns="model").min(axis=1)).all()

@@ -1,7 +1,5 @@
 """Arrays of episodes, laid out as a table with one row per step."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -3,8 +3,6 @@
 The time step, ``every``, is a number, a duration, or a calendar such as month ends.
 """
 
-from __future__ import annotations
-
 import re
 from numbers import Real
 from typing import Any

@@ -78,9 +78,8 @@ class Episodes:
         """Answers to queries, one after another."""
         names = "tokens", "rewards", "lengths", "terminated", "truncated", "met"
         columns = {name: [getattr(part, name) for part in parts] for name in names}
-        return replace(
-            parts[0], **{k: np.concatenate(v) for k, v in columns.items() if v[0] is not None}
-        )
+        joined: Any = {k: np.concatenate(v) for k, v in columns.items() if v[0] is not None}
+        return replace(parts[0], **joined)
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -224,10 +223,8 @@ class Episodes:
             return self, np.arange(len(self.tokens))
         past, lengths = self.past.with_past()[0], self.starts + self.lengths
         order = np.argsort(np.r_[past.episode_of, self.episode_of], kind="stable")
-        tokens, rewards = (
-            np.r_[past.tokens, self.tokens][order],
-            np.r_[past.rewards, self.rewards][order],
-        )
+        tokens = np.r_[past.tokens, self.tokens][order]
+        rewards = np.r_[past.rewards, self.rewards][order]
         whole = replace(
             self, tokens=tokens, rewards=rewards, lengths=lengths, times=None, past=None
         )

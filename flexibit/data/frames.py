@@ -1,7 +1,5 @@
 """Episodes to and from tables with one row per step."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """MiniGrid and BabyAI observations as named labels, which a person can read and query."""
 
-from __future__ import annotations
-
 import re
 from functools import cache
 from itertools import chain, product, starmap

@@ -1,7 +1,5 @@
 """Columns of labels as people save them, spelt one way and numbered."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from numbers import Real
 from typing import Any

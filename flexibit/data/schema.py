@@ -49,7 +49,7 @@ def tidy_text(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", INVISIBLE.sub("", text)).split())
 
 
-def as_label(value: Any) -> Hashable:
+def as_label(value: Any) -> Any:
     """Spell a label one way: NumPy scalars become plain ones and lists become tuples."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()

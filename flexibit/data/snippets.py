@@ -100,7 +100,7 @@ class Snippets:
         return self.cells.shape[1]
 
     @property
-    def valid(self) -> np.ndarray:
+    def valid(self) -> Any:
         """Boolean ``[B, T, F]``: where a token is known."""
         return ~np.isnan(self.tokens)
 

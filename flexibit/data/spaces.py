@@ -1,7 +1,5 @@
 """Gymnasium spaces as flat lists of factors, and their values as flat rows of numbers."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from typing import Any

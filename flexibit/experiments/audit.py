@@ -1,7 +1,5 @@
 """A better model from the same 500 trajectories, and what each of its ingredients is worth."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from .. import masks

@@ -1,7 +1,5 @@
 """A trial on DoorKey, where fresh episodes are free and the true answers are known."""
 
-from __future__ import annotations
-
 from functools import cache, partial
 from typing import Any
 

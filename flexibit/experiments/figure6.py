@@ -1,7 +1,5 @@
 """Figure 6: train in every regime, and score each model on every task."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any

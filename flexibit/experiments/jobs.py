@@ -66,21 +66,19 @@ class Job:
 
     @cached_property
     def _probed(self) -> tuple[Model | None, dict[str, Any], float]:
-        init = self.parent and self.parent._probed[0]
+        init = self.parent._probed[0] if self.parent else None
         if self.data is None:
             return init, {}, 0
         return _probe(self.data, self.size, self.scheme, self.recipe, init)
 
     @cached_property
     def fingerprint(self) -> tuple[str, float]:
-        """A digest of its settled recipe and settings, and a checksum of its data, masks and inputs.
+        """A digest of its recipe and settings, and a checksum of its data, masks and inputs.
 
         No name in the code is part of either. The checksum's last digits depend on the processor.
         """
-        (_, recipe, checksum), parent = (
-            self._probed,
-            self.parent.fingerprint if self.parent else ("", 0),
-        )
+        _, recipe, checksum = self._probed
+        parent = self.parent.fingerprint if self.parent else ("", 0)
         plain = [self.settings, self.size, recipe, self.splice, self.seed, self.about, parent[0]]
         return digest(plain), checksum + parent[1]
 
@@ -112,7 +110,7 @@ def checksum(table: np.ndarray) -> float:
 def _probe(
     source: Data, size: int, scheme: str | Scheme, recipe: Recipe | None, init: Model | None
 ) -> tuple[Model, dict[str, Any], float]:
-    """Go as far as the first batch of a run, on a few of its episodes repeated to their full number."""
+    """Go as far as the first batch of a run, on a few of its episodes, repeated."""
     few, validation = _few(source, size)
     data = few.select(np.arange(min(size, 1000) or len(few)) % len(few))
     hold_out = None if validation is None else 0

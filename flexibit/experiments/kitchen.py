@@ -1,7 +1,5 @@
 """Four questions about people playing Overcooked, put to the network and to its rivals."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -94,11 +92,9 @@ def rival(name: str, data: Trajectories) -> Callable[[Snippets], dict[str, np.nd
 
 def scores(model: Model | None, name: str, blank: float) -> Rows:
     """For each test pair: nats and the share right, by hidden token; or for oddities, the AUROC."""
-    predict, test, rows = (
-        model.predict if model else rival(name, blanked(blank, None)[0]),
-        games()[1],
-        [],
-    )
+    predict = model.predict if model else rival(name, blanked(blank, None)[0])
+    test = games()[1]
+    rows = []
     for question, pair in product(QUESTIONS, range(len(test))):
         exam = Exam.draw(game := test.select(pair), QUESTIONS[question], CONTEXT, SNIPPETS, seed=0)
         beliefs, target = predict(exam.batch.show(exam.mask)), exam.mask.target
@@ -112,7 +108,7 @@ def scores(model: Model | None, name: str, blank: float) -> Rows:
             for each in (exam.batch.tokens, later)
         )
         usual, odd = (
-            -np.log([b[np.arange(len(b)), x] for (b, _), x in zip(asked, each)])
+            -np.log([b[np.arange(len(b)), x] for (b, _), x in zip(asked, each, strict=True)])
             for each in (real, planted)
         )
         if question == "odd":

@@ -1,7 +1,5 @@
 """The successor paper's Maze2D table, and what each ingredient of our default is worth there."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import cache
 from typing import Any

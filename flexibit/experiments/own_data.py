@@ -1,7 +1,5 @@
 """Figure 6 on a reader's own data, schemes and tasks."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -68,10 +66,8 @@ def sweep(
     backbones = [backbones] if isinstance(backbones, str) else backbones or [recipe.shape.backbone]
     if test is None:
         data, test = data.split(max(0.2, 1 / len(data)))
-    recipe, snippets = (
-        replace(recipe, context=context or recipe.context),
-        whole("snippets", snippets, 2),
-    )
+    recipe = replace(recipe, context=context or recipe.context)
+    snippets = whole("snippets", snippets, 2)
     batch = list(trials(data, test, schemes, tasks, seeds, backbones, truth, recipe, snippets))
     jobs, label = [job for _, job in batch], "sweep" if progress else None
     done = run_all(
@@ -99,7 +95,7 @@ def trials(
         raise ValueError(f"{clash.pop()!r} names two things; pass {{name: scheme}} to rename one")
     context = Recipe.for_data(data, "random", recipe=recipe).context or 1
     drawn = {name: Exam.draw(test, task, context, snippets, 0) for name, task in scored.items()}
-    exams = {name: (exam, truth and list(exam.answers(truth))) for name, exam in drawn.items()}
+    exams = {name: (e, [*e.answers(truth)] if truth else None) for name, e in drawn.items()}
     about = hashlib.sha256(repr([schema.factors, list(exams)]).encode())
     arrays = [
         data.cells,

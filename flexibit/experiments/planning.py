@@ -1,7 +1,5 @@
 """The planning chapters' long runs: what each method costs, and the list-world model."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import random
@@ -144,6 +142,7 @@ def _actions(world: DoorKey, model: Any, method: str, weight: float, budget: int
 def goal_query(read: Read) -> Batch:
     plain = next(job for labels, job in heatmap(read, 500) if "ship" in labels)
     steps = [1, 3, 10, 30, 100, 300, 1000, 3000, 10_000, 30_000, 100_000]
+    runs: list[tuple[str, str, list[int], Job | None]]
     runs = [("rejection", "rejection", steps[:8], None), ("SMC", "smc", steps[3:10], None)]
     runs += [(f"MCMC, weight {weight}", "mcmc", steps[5:], None) for weight in (10, 1)]
     for name, parent in ("doorkey", plain), ("doorkey-best", BEST_JOB):

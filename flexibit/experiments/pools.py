@@ -1,7 +1,5 @@
 """Where jobs run: in local processes, or on a Dask cluster."""
 
-from __future__ import annotations
-
 import os
 import signal
 import threading

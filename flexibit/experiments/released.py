@@ -1,7 +1,5 @@
 """The three masks in which the authors' code departs from the paper, as custom schemes."""
 
-from __future__ import annotations
-
 from ..masks import TASKS, Grid, Mask, Scheme
 
 

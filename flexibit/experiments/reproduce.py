@@ -1,7 +1,5 @@
 """Remake the shipped tables and weights, stage by stage."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
@@ -38,7 +36,7 @@ STAGES: dict[str, Callable[..., Batch]] = {
 
 
 def fingerprint_of(jobs: Iterable[Job]) -> dict[str, Any]:
-    """What determines a table. It is stale if the digest differs, or the checksum beyond rounding."""
+    """What determines a table. It is stale if its digest differs, or its checksum clearly does."""
     digests, checksums = zip(*(job.fingerprint for job in jobs), strict=True)
     return {"digest": digest(sorted(digests)), "checksum": sum(checksums) / len(checksums)}
 
@@ -71,10 +69,8 @@ def reproduce(
     for name in stages or STAGES:
         stage, command = partial(STAGES[name], read), f"flexibit reproduce {name}"
         if seeds is not None and name.startswith("sweep"):
-            stage, command = (
-                partial(stage, seeds=whole("seeds", seeds)),
-                f"{command} --seeds {seeds}",
-            )
+            stage = partial(stage, seeds=whole("seeds", seeds))
+            command = f"{command} --seeds {seeds}"
         command += f" --device {device}" * (device != "cpu")
         done: dict[str, Result] = {}
         # A search reads its own table, and may then ask for more runs.

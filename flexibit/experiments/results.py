@@ -1,7 +1,5 @@
 """Stored results: tidy CSV tables, each with a JSON file that says where it came from."""
 
-from __future__ import annotations
-
 import io
 import json
 from datetime import date

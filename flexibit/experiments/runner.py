@@ -1,7 +1,5 @@
 """Run jobs on local cores or a Dask cluster, keeping each as soon as it finishes."""
 
-from __future__ import annotations
-
 import base64
 import io
 import json
@@ -133,7 +131,8 @@ def run_all(
         job, error = failures[0]
         raise RuntimeError(
             f"{len(failures)} of {len(family)} runs failed; the {len(done)} that finished are kept "
-            f"in {folder}, and the same call carries on from them. The first was {name_of(job.scheme)!r}, seed {job.seed}: {error!r}"
+            f"in {folder}, and the same call carries on from them. "
+            f"The first was {name_of(job.scheme)!r}, seed {job.seed}: {error!r}"
         ) from error
     return done
 

@@ -1,7 +1,5 @@
 """The paper's sweep, and the tuning of learning rates that comes before it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import product

@@ -1,7 +1,5 @@
 """Verdicts on the paper's hypotheses. These definitions were fixed before the sweep was run."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 from scipy import stats

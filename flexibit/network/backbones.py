@@ -1,7 +1,5 @@
 """What mixes the timesteps. Each backbone maps ``[B, T, width]`` to the same."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import torch

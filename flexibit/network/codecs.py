@@ -98,7 +98,8 @@ class Number:
         mean, deviation = _scale(tame)
         changes = np.where(np.diff(times) == 1, np.diff(tame), np.nan)
         atoms = _atoms(known)
-        low, high = (e if e in atoms else b for e, b in zip((min(known), max(known)), bounds))
+        low = known.min() if known.min() in atoms else bounds[0]
+        high = known.max() if known.max() in atoms else bounds[1]
         return Number(
             mean,
             deviation,
@@ -171,7 +172,7 @@ class Number:
 Codec = Label | Number
 
 
-def codec_of(fields: dict[str, Any]) -> Codec:
+def codec_of(fields: Any) -> Codec:
     """The reverse of ``asdict``."""
     drift = fields.get("drift") and Drift(**fields["drift"])
     return Label(**fields) if "values" in fields else Number(**fields | {"drift": drift})
@@ -183,9 +184,7 @@ def usual_range(values: np.ndarray) -> tuple[float, float]:
     Each value counts once, so it matters neither how often a wild one comes, nor how many zeros
     there are among a few amounts.
     """
-    distinct = np.unique(
-        values.astype(np.float32)
-    )  # so that the rounding of a sum is no difference
+    distinct = np.unique(values.astype(np.float32))  # so that a sum's rounding is no difference
     spare = min(len(distinct) // 3, max(3, len(distinct) // 100))
     lows, highs = distinct[: spare + 1], distinct[len(distinct) - spare - 1 :]
     low, high = (float(each[(highs - lows).argmin()]) for each in (lows, highs))

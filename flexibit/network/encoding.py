@@ -70,11 +70,10 @@ class Encoding:
         tokens, goal = evidence.tokens, evidence.goal[:, None, : len(schema.states)]
         now, aim = self._standard(tokens), self._standard(goal)
         tame = np.where(self._is_wild(tokens), np.nan, now)
-        change = np.diff(tame, axis=1, prepend=np.nan) * [
-            n.deviation / n.change for n in numbers.values()
-        ]
+        units = [number.deviation / number.change for number in numbers.values()]
+        change = np.diff(tame, axis=1, prepend=np.nan) * units
         change[np.diff(times, prepend=0) != 1] = np.nan
-        guesses = np.tile(np.float32([0, 1, 0, 1]), (*evidence.cells.shape, 1))
+        guesses = np.tile(np.array([0, 1, 0, 1], "f4"), (*evidence.cells.shape, 1))
         drifts = {column: number.drift for column, number in numbers.items() if number.drift}
         for column, drift in drifts.items():
             values = (tokens[..., column] - numbers[column].mean) / numbers[column].deviation
@@ -83,10 +82,8 @@ class Encoding:
                 values, times, tokens[..., real_actions(schema)], drift
             )
         rough, fine = self._time(evidence, np.reshape(clock, (-1, 1, 1)))
-        plain, paid = (
-            self._plain(tokens, now),
-            self.reward.standard(evidence.cells[..., REWARD, None]),
-        )
+        plain = self._plain(tokens, now)
+        paid = self.reward.standard(evidence.cells[..., REWARD, None])
         parts = [plain, *self._return(evidence), _waves(now)]
         parts += [_flagged(change.clip(-8, 8)), *rough]
         parts += [evidence.cells[..., END, None] == [TERMINATED, CUT], self._plain(goal, aim)]
@@ -156,19 +153,14 @@ class Encoding:
         after = np.minimum.accumulate(np.where(shown, times, times[:, -1:] + far)[:, ::-1], 1)
         skipped = np.diff(times, axis=1, prepend=times[:, :1] - 1) - 1
         gaps = [_fading(times - before), _fading(after[:, ::-1] - times)]
-        angles = (np.minimum(times, self.latest) * (2 * np.pi / np.array(self.periods))).astype(
-            "f4"
-        )
+        speeds = 2 * np.pi / np.array(self.periods)
+        angles = (np.minimum(times, self.latest) * speeds).astype("f4")
         hands = [clock * np.sin(angles), clock * np.cos(angles)]
         return rough, [1 - _fading(skipped), *(each * ~shown for each in gaps), *hands]
 
 
 def real_actions(schema: Schema) -> list[int]:
-    return [
-        c
-        for c, factor in enumerate(schema.factors)
-        if factor.role == "action" and factor.labels is None
-    ]
+    return [schema.index(factor.name) for factor in schema.actions if factor.labels is None]
 
 
 def plain_width(factors: tuple[Factor, ...]) -> int:

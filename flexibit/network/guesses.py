@@ -43,7 +43,7 @@ class Drift:
 
     @staticmethod
     def fit(values: np.ndarray, times: np.ndarray, pushes: np.ndarray) -> Drift | None:
-        """From a column ``[N]``, its timesteps and any actions ``[N, A]``. None if nothing here is any guide."""
+        """From a column ``[N]``, its timesteps and any actions ``[N, A]``; None if no guide."""
 
         def earlier(column: np.ndarray, lag: int) -> np.ndarray:
             return np.where(times - np.roll(times, lag) == lag, np.roll(column, lag), np.nan)
@@ -60,9 +60,8 @@ class Drift:
         stride = max(np.sqrt(np.nansum(change**2) / max(np.isfinite(change).sum(), 1)), 1e-6)
         change[~(abs(change) <= JUMP * stride)] = 0
         for lag in LAGS:
-            pairs = np.c_[earlier(rest, lag), earlier(change, lag), rest][
-                :: len(rest) // 50_000 + 1
-            ]
+            pairs = np.c_[earlier(rest, lag), earlier(change, lag), rest]
+            pairs = pairs[:: len(rest) // 50_000 + 1]
             if len(pairs := pairs[~np.isnan(pairs).any(1)]) >= 10 and (seen.sum() > 20 * lag):
                 fits = (_regression(pairs[:, :k], pairs[:, 2], lag / seen.sum()) for k in (2, 1))
                 lags.append(np.hstack([lag, *fits]))
@@ -72,20 +71,15 @@ class Drift:
         longest, *_, kept, variance = lags[-1]
         for lag in LAGS[longest < LAGS]:
             times_over = lag / longest
-            grown = (
-                variance * (1 - kept ** (2 * times_over)) / (1 - kept**2)
-                if kept < 1
-                else variance * times_over
-            )
-            far = kept**times_over, grown * (1 + has_trend * lag / seen.sum())
+            grown = (1 - kept ** (2 * times_over)) / (1 - kept**2) if kept < 1 else times_over
+            far = kept**times_over, variance * grown * (1 + has_trend * lag / seen.sum())
             lags.append(np.array([lag, far[0], 0, far[1], *far]))
         steps = np.c_[np.roll(np.c_[rest, change, pushes], 1, 0), rest]
         steps = steps[
             ~np.isnan(steps).any(1) & (np.diff(times, prepend=0) == 1) & (np.roll(change, 1) != 0)
         ]
-        pushed = (
-            _regression(steps[:, :-1], steps[:, -1], 0) if pushes.size and len(steps) > 100 else []
-        )
+        is_pushed = pushes.size and len(steps) > 100
+        pushed = _regression(steps[:, :-1], steps[:, -1], 0) if is_pushed else ()
         spread, table = max(float(np.nanstd(rest)), SURE), as_label(np.array(lags))
         return Drift(periods, as_label(terms), spread, float(stride), table, as_label(pushed))
 
@@ -113,10 +107,8 @@ def _seasons(changes: np.ndarray, times: np.ndarray) -> tuple[float, ...]:
     known, steps = ~np.isnan(changes), times.max() + 1
     if known.sum() < 24:
         return ()
-    counts = np.bincount(times[known], minlength=steps)
-    series = np.bincount(times[known], changes[known] - changes[known].mean(), steps) / np.maximum(
-        counts, 1
-    )
+    counts = np.bincount(times[known], minlength=steps).clip(1)
+    series = np.bincount(times[known], changes[known] - changes[known].mean(), steps) / counts
     finer = int(np.clip(2**21 // steps, 1, 64))
     power = abs(np.fft.rfft(series, finer * steps)) ** 2
     around = median_filter(power[::finer], 15, mode="mirror").repeat(finer)[: len(power)]
@@ -160,8 +152,6 @@ def first_guesses(
     # What each side has forgotten, it fills in from the baseline, and that must not count twice.
     weight = weight[:size] + weight[size:, ::-1] - np.minimum(shared[:size], shared[size:, ::-1])
     weight = np.where(weight > 0, weight, drift.spread**-2)
-    guess, spread = (
-        baseline + (total[:size] + total[size:, ::-1]) / weight,
-        0 * weight + drift.spread,
-    )
+    guess = baseline + (total[:size] + total[size:, ::-1]) / weight
+    spread = 0 * weight + drift.spread
     return np.stack([guess, (weight**-0.5).clip(SURE, 1), baseline, spread], -1)

@@ -1,7 +1,5 @@
 """Acting better than the data did: the return is one more column, and its targets are backed up."""
 
-from __future__ import annotations
-
 import copy
 from collections import deque
 from collections.abc import Iterator
@@ -73,10 +71,8 @@ def improve(
     )
     recent[:, -2 if model.abilities.glances else -1 :, states:] = np.nan
     situations, at = Snippets.of(recent).distinct()
-    is_whole, acted = (
-        ~np.isnan(data.tokens[:, :states]).any(1),
-        ~np.isnan(data.tokens[:, states:]).any(1),
-    )
+    is_whole = ~np.isnan(data.tokens[:, :states]).any(1)
+    acted = ~np.isnan(data.tokens[:, states:]).any(1)
     actions, did = np.unique(data.tokens[acted, states:], axis=0, return_inverse=True)
     move = np.full(len(rows), -1)
     move[acted] = at[acted] * len(actions) + did
@@ -132,10 +128,8 @@ def improve(
             yield from Batch.split(critic, tried, wanted, critic.clock, REFRESH)
 
     def choices() -> Iterator[Batch]:
-        best, known = (
-            actions[values(np.arange(len(situations))).argmax(1)],
-            np.flatnonzero(acted & is_whole),
-        )
+        best = actions[values(np.arange(len(situations))).argmax(1)]
+        known = np.flatnonzero(acted & is_whole)
         chance = np.bincount(at[known])[at[known]] ** -0.5
         while True:
             picked = rng.choice(known, REFRESH * POLICY.batch, p=chance / chance.sum())

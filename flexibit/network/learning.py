@@ -92,11 +92,8 @@ def masked_loss(model: Model, batch: Batch) -> Tensor:
     cells, codecs = batch.targets.reshape(-1, batch.targets.shape[2]), model.encoding.codecs
     asked, device = ~np.isnan(cells), model.position.device
     slots = np.flatnonzero(asked.any(1)) if asked.any() else np.zeros(1, int)
-    cells, asked, guesses = (
-        cells[slots],
-        asked[slots],
-        batch.guesses.reshape(*asked.shape, 4)[slots],
-    )
+    guesses = batch.guesses.reshape(*asked.shape, 4)[slots]
+    cells, asked = cells[slots], asked[slots]
     features, wanted = (torch.from_numpy(each).to(device) for each in (batch.features, slots))
     outputs = model(features, wanted).float()
     alike, total = defaultdict(list), 0 * outputs[0, 0]

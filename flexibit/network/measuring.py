@@ -1,7 +1,5 @@
 """What a model has been taught, and what it needs to be shown: how much history, and the clock."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TypeVar
@@ -46,11 +44,9 @@ def skills_in(model: Model, exam: Exam) -> set[str]:
 def least_needed(losses: Mapping[T, np.ndarray]) -> T:
     """The first setting that no other clearly beats, from the losses of the same held-out cases."""
     best = min(losses.values(), key=np.mean)
-    for setting, own in losses.items():
-        gain = own - best
-        if not gain.mean() > max(WORTHWHILE, 3 * gain.std() / len(gain) ** 0.5):
-            break
-    return setting
+    gains = {setting: own - best for setting, own in losses.items()}
+    bars = {k: max(WORTHWHILE, 3 * gain.std() / len(gain) ** 0.5) for k, gain in gains.items()}
+    return next(setting for setting, gain in gains.items() if not gain.mean() > bars[setting])
 
 
 def memory_losses(model: Model, held_out: Episodes, cases: int) -> dict[int, np.ndarray]:
@@ -58,11 +54,11 @@ def memory_losses(model: Model, held_out: Episodes, cases: int) -> dict[int, np.
     actions = range(len(model.schema.states), len(model.schema.factors))
     (record, rows), losses = Record.of_data(model, held_out), {}
     rows = np.random.default_rng(0).permutation(rows[record.shows(rows)[:, actions].all(1)])[:cases]
-    for model.memory in np.unique(np.geomspace(1, model.context, 16).round().astype(int)).tolist():
+    heads, real = record.able.heads, record.cells[rows]
+    for memory in np.unique(np.geomspace(1, model.context, 16).round().astype(int)).tolist():
+        model.memory = memory
         window, now = replace(record).before_acting(rows)
         found = model.predict_at(window, np.arange(len(rows)) * window.steps + now, actions)
-        heads, real = record.able.heads, record.cells[rows]
-        losses[model.memory] = -sum(
-            heads[c].log_prob(found[i], real[:, c]) for i, c in enumerate(actions)
-        )
+        log_p = [heads[c].log_prob(found[i], real[:, c]) for i, c in enumerate(actions)]
+        losses[memory] = -np.sum(log_p, 0)
     return losses

@@ -1,7 +1,5 @@
 """From each released format of a model's file to the next. Nothing else knows of the old ones."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
@@ -35,7 +33,8 @@ def from_format_2(old: Described, weights: Weights) -> tuple[Described, Weights]
     """It saw steps in a row, kept its scales by kind, and had its memory among its skills."""
     schema, scales, skills = old["schema"], old["encoding"], set(old["skills"])
 
-    def number(mean: float, deviation: float, limit: float = math.inf, **more: Any) -> Described:
+    def number(scale: Any, limit: float = math.inf, **more: Any) -> Described:
+        mean, deviation = scale
         limits, usual = ((mean - k * deviation, mean + k * deviation) for k in (limit, 100))
         found = {"mean": mean, "deviation": deviation, "limits": limits, "usual": usual}
         return found | {"components": old["shape"]["components"], **more}
@@ -46,16 +45,12 @@ def from_format_2(old: Described, weights: Weights) -> tuple[Described, Weights]
         mean, deviation = scales["values"][name]
         change, drift, atoms = (scales.get(k, {}).get(name) for k in ("changes", "drifts", "atoms"))
         atoms = tuple(round(mean + deviation * atom, 9) for atom in atoms or ())
-        more = {
-            "change": change or deviation,
-            "drift": drift and _drift(*drift, old["context"]),
-            "atoms": atoms,
-        }
-        return number(mean, deviation, bounds=(low, high), **more)
+        more = {"change": change or deviation, "drift": drift and _drift(old["context"], *drift)}
+        return number((mean, deviation), atoms=atoms, bounds=(low, high), **more)
 
-    reward = number(*scales.get("reward", (0, 1)))
+    reward = number(scales.get("reward", (0, 1)))
     paid = {"values": scales["rewards"]} if scales.get("rewards") else reward
-    owed = number(*scales["returns"], 100, components=1)
+    owed = number(scales["returns"], 100, components=1)
     encoding = {
         "codecs": [*(codec(**f) for f in schema["factors"]), {"values": (0, 1)}, paid, owed],
         "reward": reward,
@@ -77,7 +72,7 @@ def from_format_2(old: Described, weights: Weights) -> tuple[Described, Weights]
     }, weights
 
 
-def _drift(stride: float, carried: float, context: int) -> Described:
+def _drift(context: int, stride: float, carried: float) -> Described:
     """Its first guess had no baseline, and a fixed share of each change carried on."""
     t = np.arange(context)
     reach = np.cumsum(carried**t) - 1

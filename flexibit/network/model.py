@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,7 @@ class Model(nn.Module):
         self.history = pd.DataFrame()
         self.about: dict[str, Any] = {}
         widths = [codec.width for codec in encoding.codecs]
-        self.outputs = [slice(end - w, end) for w, end in zip(widths, np.cumsum(widths))]
+        self.outputs = [slice(*pair) for pair in pairwise(np.cumsum([0, *widths]))]
 
         # Inputs other than tokens start at zero, so a model ignores those that it is never shown.
         rng = torch.Generator().manual_seed(seed)
@@ -59,9 +60,7 @@ class Model(nn.Module):
         self.position = nn.Parameter(0.1 * torch.randn(context, shape.width, generator=rng))
         self.backbone = nn.ModuleList(Block(shape, context, rng) for _ in range(shape.layers))
         self.head = linear(shape.width, sum(widths), 0.02, rng)
-        self.head.bias = nn.Parameter(
-            torch.tensor([x for codec in encoding.codecs for x in codec.start])
-        )
+        self.head.bias = nn.Parameter(torch.tensor([x for c in encoding.codecs for x in c.start]))
         self.float()
 
     def forward(self, features: Tensor, wanted: Tensor | None = None) -> Tensor:
@@ -84,39 +83,30 @@ class Model(nn.Module):
         Returns:
             Beliefs as :meth:`Predictor.predict` describes them, in the user's units.
         """
-        found = self.predict_at(
-            evidence, np.arange(evidence.times.size), range(len(self.outputs) - 1)
-        )
-        *factors, ends, rewards = (each.reshape(*evidence.times.shape, -1) for each in found)
-        ends = ends if "ends" in self.skills else None
-        rewards = rewards if "rewards" in self.skills else None
-        return make_certain(Beliefs(self.schema, [*factors, ends, rewards, None]), evidence)
+        slots, columns = np.arange(evidence.times.size), range(len(self.outputs))
+        found = self.predict_at(evidence, slots, columns)
+        beliefs: list[Any] = [each.reshape(*evidence.times.shape, -1) for each in found]
+        for column, skill in (END, "ends"), (REWARD, "rewards"):
+            beliefs[column] = beliefs[column] if skill in self.skills else None
+        return make_certain(Beliefs(self.schema, beliefs), evidence)
 
     @torch.no_grad()
     def predict_at(
         self, evidence: Snippets, slots: np.ndarray, columns: Sequence[int]
     ) -> list[np.ndarray]:
         """For each column, the beliefs at some of the B * T slots, which are in rising order."""
-        size, device, outputs, guesses = (
-            max(ROWS // evidence.steps, 1),
-            self.position.device,
-            [],
-            [],
-        )
+        size, parts = max(ROWS // evidence.steps, 1), []
         for first in range(0, len(evidence), size):
-            inputs, guess = self.encoding.inputs(
-                self.schema, evidence[first : first + size], self.clock
-            )
-            wanted = (
-                slots[slots // evidence.steps // size == first // size] - first * evidence.steps
-            )
-            outputs.append(self(*(torch.from_numpy(each).to(device) for each in (inputs, wanted))))
-            guesses.append(torch.from_numpy(guess.reshape(-1, *guess.shape[2:])[wanted]))
-        output, guess = torch.cat(outputs).cpu().double(), torch.cat(guesses).double()
-        if END in (np.asarray(columns) % len(self.outputs) - len(self.outputs)):
-            output[must_go_on(self.schema, evidence).take(slots), self.outputs[END].start] = 1e30
+            some = evidence[first : first + size]
+            inputs, guess = self.encoding.inputs(self.schema, some, self.clock)
+            wanted = slots[slots // some.steps // size == first // size] - first * some.steps
+            found = self(*(torch.from_numpy(x).to(self.position.device) for x in (inputs, wanted)))
+            parts.append((found.cpu(), torch.from_numpy(guess).flatten(0, 1)[wanted]))
+        outputs, guesses = (torch.cat(each).double() for each in zip(*parts, strict=True))
+        if "ends" in self.skills:
+            outputs[must_go_on(self.schema, evidence).take(slots), self.outputs[END].start] = 1e30
         codecs = self.encoding.codecs
-        return [codecs[c].belief(output[:, self.outputs[c]], guess[:, c]) for c in columns]
+        return [codecs[c].belief(outputs[:, self.outputs[c]], guesses[:, c]) for c in columns]
 
     @property
     def partial_states(self) -> bool:
@@ -127,7 +117,7 @@ class Model(nn.Module):
         if whole("memory", self.memory) > self.context:
             raise ValueError(f"memory={self.memory} is past this model's context, {self.context}")
         codecs = self.encoding.codecs
-        real = {self.schema.factors[c].name: number for c, number in self.encoding.numbers.items()}
+        real: Any = {self.schema.factors[c].name: n for c, n in self.encoding.numbers.items()}
         if isinstance(codecs[REWARD], Number) and self.schema.best_return is not None:
             real["return_to_go"] = codecs[RETURN]
         return Abilities(
@@ -167,7 +157,7 @@ class Model(nn.Module):
         return storage.pack(self.describe(), self.state_dict())
 
     @staticmethod
-    def rebuild(described: dict[str, Any], weights: dict[str, Tensor]) -> Model:
+    def rebuild(described: Any, weights: dict[str, Tensor]) -> Model:
         """The reverse of :meth:`describe`."""
         schema, encoding = described["schema"], described["encoding"]
         schema = Schema(**schema | {"factors": tuple(Factor(**f) for f in schema["factors"])})

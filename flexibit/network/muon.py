@@ -1,7 +1,5 @@
 """Muon (Jordan et al., 2024): momentum whose every direction is scaled to the same length."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable
 

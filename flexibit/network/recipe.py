@@ -122,12 +122,9 @@ class Recipe:
         given = {name: value for name, value in given.items() if value is not None}
         # Masks are drawn for a probe, so that a wrapper or another name changes nothing.
         slots = given.get("context") or (recipe and recipe.context) or (init and init.context)
-        probe = data.snippets(
-            whole("context", slots or min(10, data.longest)), data.offsets[[0] * 64]
-        )
-        general = bool(
-            np.all(masks.draw(scheme, data.schema, probe, np.random.default_rng(0)).general)
-        )
+        probe = data.snippets(whole("context", slots or min(10, data.longest)), np.zeros(64, int))
+        mask = masks.draw(scheme, data.schema, probe, np.random.default_rng(0))
+        general = bool(np.all(mask.general))
         stops_itself = recipe is None and "steps" not in given and given.get("hold_out") != 0
         if recipe is None:
             recipe = FINE_TUNING if init else _preset(data, scheme, general, stops_itself)
@@ -136,10 +133,8 @@ class Recipe:
             # Only the class's own default stands for "no shape was named".
             shape = init.shape if recipe.shape is Recipe.shape else recipe.shape
             for name, own in ("shape", shape), ("context", recipe.context or init.context):
-                if own != getattr(init, name):
-                    raise ValueError(
-                        f"{name}={own} differs from that of init, {getattr(init, name)}"
-                    )
+                if own != (kept := getattr(init, name)):
+                    raise ValueError(f"{name}={own} differs from that of init, {kept}")
             recipe = replace(recipe, shape=shape, context=init.context)
         context = recipe.context or max(min(10, data.longest), recipe.memory or 1)
         codecs = (init.encoding if init else Encoding.fit(data, context)).numbers.values()
@@ -163,9 +158,7 @@ class Recipe:
             # A label is one input, but a number is a dozen, and Adam moves each by the whole rate.
             "input_rate": 1 / 3 if codecs else 1,
         }
-        still_open = {
-            name: value for name, value in settled.items() if getattr(recipe, name) is None
-        }
+        still_open: Any = {k: value for k, value in settled.items() if getattr(recipe, k) is None}
         return replace(recipe, reach=reach, **still_open)
 
 

@@ -1,7 +1,5 @@
 """Models on disk: one safetensors file, with a versioned JSON description in its header."""
 
-from __future__ import annotations
-
 import json
 import os
 import shutil

@@ -1,12 +1,11 @@
 """A whole training run: the model to start from, the checks along the way, and when to stop."""
 
-from __future__ import annotations
-
 import copy
 import math
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -57,8 +56,8 @@ def train(
         scheme: a scheme of your own, or a name. ``"flexible"`` prepares for every query. The
             paper's are ``"random"``, ``"all"``, ``"bc"``, ``"goal"``, ``"reward"``,
             ``"waypoint"``, ``"future"``, ``"past"``, ``"forward"`` and ``"inverse"``. The others
-            are ``"act"``, ``"story"``, ``"between"``, ``"partial"``, ``"onward"``, ``"opening"``
-            and ``"outcome"``.
+            are ``"act"``, ``"story"``, ``"between"``, ``"partial"``, ``"unrecorded"``,
+            ``"onward"``, ``"opening"`` and ``"outcome"``.
         validation: other episodes, in place of any that would be held out. Training stops when
             their loss stops falling, and keeps the best weights.
         init: a model to fine-tune. It is left as it was.
@@ -104,19 +103,18 @@ def train(
     history: list[dict[str, float]] = []
     first = max(round(recipe.steps / (1 + recipe.finish * bool(recipe.hold_out))), 1)
     with tqdm(total=recipe.steps, disable=not progress, unit="step", leave=False) as bar:
-        options = {"terms": terms, "seed": seed, "history": history, "watch": watch, "bar": bar}
-        best, stopped = fit(model, spliced(rest), validation, recipe, first, **options)
+        run = partial(fit, model, terms=terms, seed=seed, history=history, watch=watch, bar=bar)
+        best, stopped = run(spliced(rest), validation, recipe, first)
         if validation is not None and recipe.memory is None:
-            model.memory = least_needed(
-                memory_losses(model, validation, recipe.validation_snippets)
-            )
+            losses = memory_losses(model, validation, recipe.validation_snippets)
+            model.memory = least_needed(losses)
         more = min(max(round(recipe.finish * best), min(best // 2, 100)), recipe.steps - first)
         if more > 0 and not stopped:
             # A falling rate sharpens a model, but helps one that peaked early to memorise its data.
             share = 1 - best / recipe.steps if recipe.anneal else 0.5 if 2 * best >= first else 1
             last = replace(recipe, steps=more, rate=share * recipe.rate, anneal=share < 1)
             last = replace(last, clock=model.clock)
-            best, stopped = fit(model, spliced(everything), None, last, more, **options)
+            best, stopped = run(spliced(everything), None, last, more)
     if stopped:
         warnings.warn("Training was interrupted; keeping the best weights so far", stacklevel=2)
     model.history = pd.DataFrame(history).set_index("step")
@@ -148,7 +146,8 @@ def fit(
     rng = np.random.default_rng([seed, before])
     sources = [(term.weight, batches(model, data, term, recipe, rng)) for term in terms]
     training = islice(descend(model, sources, recipe, age), steps)
-    best, lowest, since, step, losses = before, math.inf, 0, before, []
+    best, lowest, since, step = before, math.inf, 0, before
+    losses: list[float] = []
     weights, clock = copy.deepcopy(model.state_dict()), model.clock
     try:
         while True:
@@ -223,11 +222,9 @@ def starting_model(data: Trajectories, recipe: Recipe, init: Model | None, seed:
             for name in "head.weight", "head.bias":
                 weights[name] = weights[name][: init.outputs[REWARD].start]
         model.adopt(weights)
-    model.reach, model.memory, model.clock = (
-        reach,
-        recipe.memory or context,
-        recipe.clock is not False,
-    )
+    model.reach = reach
+    model.memory = recipe.memory or context
+    model.clock = recipe.clock is not False
     return model
 
 

@@ -1,7 +1,5 @@
 """The exact posterior over plans, by dynamic programming: plans that meet in a state are merged."""
 
-from __future__ import annotations
-
 import heapq
 import math
 from collections import defaultdict

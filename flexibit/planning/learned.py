@@ -4,8 +4,6 @@ A plan becomes a trajectory like any other. The state is one factor for each pla
 after its last move the plan says "stop" until the end, so its outcome is the last state.
 """
 
-from __future__ import annotations
-
 import math
 import random
 from collections.abc import Collection

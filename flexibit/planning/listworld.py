@@ -1,7 +1,5 @@
 """The note's world: a list that grows at the back, shrinks at the front, and swaps neighbours."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """The two programs of "Sequential Planning as Inference", in Python."""
 
-from __future__ import annotations
-
 from rapidfuzz.distance.Indel import distance
 
 from .language.choices import Program, condition, factor, random_integer, uniform_draw

@@ -1,7 +1,5 @@
 """SMC over plans: sample move by move, with partial credit for how things stand."""
 
-from __future__ import annotations
-
 import math
 import random
 from bisect import bisect

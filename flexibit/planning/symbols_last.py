@@ -1,7 +1,5 @@
 """The list world's exact posterior at any length: plan the list's size, and its symbols last."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from functools import cache

@@ -1,7 +1,5 @@
 """A world with tables, such as DoorKey, as a world to plan in."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Pictures on the DoorKey board."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 from math import ceil
 

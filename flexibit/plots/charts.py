@@ -1,7 +1,5 @@
 """Charts of tables. Most take ``{panel title: DataFrame}``, with a column for each series."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from math import ceil
 from typing import Any

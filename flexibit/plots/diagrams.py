@@ -1,7 +1,5 @@
 """Diagrams of masks, of the network, and of SMC's particles."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from math import ceil
 

@@ -1,7 +1,5 @@
 """How likely an event is."""
 
-from __future__ import annotations
-
 import warnings
 from typing import Any, NamedTuple
 
@@ -68,8 +66,9 @@ def probability(
     """
     asked = listed([given or Query()] + [event] * isinstance(event, Query))
     steps = steps_for(predictor, asked, steps, USUAL_STEPS)
-    known, *pinned = (both := posed(predictor, asked, steps))[:1], *[both[1:]] * (len(asked) - 1)
-    if pinned and (chance := _of_pins(predictor, *pinned, known)) is not None:
+    both = posed(predictor, asked, steps)
+    known = both[:1]
+    if isinstance(event, Query) and (chance := _of_pins(predictor, both[1:], known)) is not None:
         return Probability(chance, 0.0)
     search = Search(predictor, known, as_event(event, abilities_of(predictor).tolerances), steps)
     if search.scale == 0:

@@ -1,7 +1,5 @@
 """The chain rule, written once: ask about a token, settle it, show it, and ask again."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -41,7 +39,7 @@ def beliefs_at(
     columns: Sequence[int],
     rows: Any = slice(None),
 ) -> list[np.ndarray]:
-    """For each column, ``[B, ...]``: the belief about it at one slot of each window, or of these ``rows``."""
+    """For each column, ``[B, ...]``: the belief at one slot of each window, or of some ``rows``."""
     questions, which = evidence.distinct()
     which = which[rows]
     slots, back = np.unique(which * evidence.steps + now, return_inverse=True)
@@ -51,11 +49,8 @@ def beliefs_at(
         found = predictor.predict(questions)
     except ImpossibleEvidence as error:
         raise ImpossibleEvidence(error.rows[which]) from None
-    every = [
-        *map(found.get, predictor.schema.names),
-        *(getattr(found, k, None) for k in ("ends", "rewards")),
-        None,
-    ]
+    every: list[Any] = [found.get(name) for name in predictor.schema.names]
+    every += [getattr(found, "ends", None), getattr(found, "rewards", None), None]
     return [every[column][which, now] for column in columns]
 
 
@@ -69,7 +64,7 @@ def fill(
     """Settle what is hidden at one slot of each window, in place, a group of columns at a time.
 
     ``how`` chooses the tokens, or is the real ones, ``[B, F + 3]``. Gives their log-probabilities
-    in that shape, with NaN where there was nothing to settle, or the past had already proved impossible.
+    in that shape, with NaN where there was nothing to settle, or the past was impossible.
     """
     schema, heads = predictor.schema, abilities_of(predictor).heads
     log_p, every = np.full(evidence.cells[:, 0].shape, np.nan), np.arange(len(evidence))
@@ -90,11 +85,7 @@ def fill(
                 hidden[rows[error.rows]] = False
         for column, wanted, belief in zip(group, hidden[rows].T, beliefs, strict=False):
             head, here, belief = heads[column], rows[wanted], belief[wanted]
-            tokens = (
-                how[here, column]
-                if isinstance(how, np.ndarray)
-                else how(head, belief, here, column)
-            )
+            tokens = how(head, belief, here, column) if callable(how) else how[here, column]
             log_p[here, column] = head.log_prob(belief, tokens)
             evidence.cells[here, now[here], column] = tokens
     return log_p

@@ -1,12 +1,10 @@
 """Filling the gaps in real episodes."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np
 
-from ..data.snippets import END, GOES_ON, REWARD
+from ..data.snippets import END, REWARD
 from ..data.trajectories import Trajectories
 from ..predictor import Predictor, need
 from ..windows import Record, readable

@@ -1,7 +1,5 @@
 """Whole trajectories from marginals: propose them token by token, and then choose among them."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 from ..data.schema import Schema, whole
-from ..data.snippets import END, GOES_ON, REWARD, TERMINATED, Snippets
+from ..data.snippets import END, REWARD, TERMINATED, Snippets
 from ..data.trajectories import Trajectories
 from ..exact import Exact
 from ..predictor import Predictor, abilities_of, need
@@ -109,7 +107,8 @@ class Search:
 
     If the event needs one of some steps to happen, each sample has one of them pinned, at a time
     drawn in proportion to its chance. A sample with several of them could have been drawn in as
-    many ways, so it counts for that much less. The event's chance is ``scale`` times the mean weight.
+    many ways, so it counts for that much less. The event's chance is ``scale`` times the mean
+    weight.
     """
 
     def __init__(self, predictor: Predictor, wanted: Snippets, event: Event, steps: int) -> None:
@@ -142,7 +141,8 @@ class Search:
         if self.scale == 0:
             return "The event is impossible: it has probability zero"
         bound = self.scale * stats.chi2.ppf(0.95, 2 * kept + 2) / 2 / tried
-        return f"{kept or 'None'} of {tried:,} samples met the event, so its chance is below {bound:.2g}"
+        count = f"{kept or 'None'} of {tried:,} samples"
+        return f"{count} met the event, so its chance is below {bound:.2g}"
 
 
 def paid(predictor: Predictor, drawn: Snippets, rng: np.random.Generator) -> Snippets:
@@ -196,10 +196,8 @@ def draw(
         scores = log_w + rng.gumbel(size=len(owner))
         picks = np.lexsort((-scores, owner))[owner.searchsorted(rows)]
         better = scores[picks] >= best[rows]
-        drawn.cells[rows[better]], best[rows[better]] = (
-            found.cells[picks[better]],
-            scores[picks[better]],
-        )
+        drawn.cells[rows[better]] = found.cells[picks[better]]
+        best[rows[better]] = scores[picks[better]]
         if len(rows := rows[is_weighed & (best[rows] < enough[rows])]) == 0:
             break
     if truth is not None and len(rows):
@@ -235,10 +233,8 @@ def judged_by(
     tables: Tables, wanted: Snippets, found: Trajectories, rng: np.random.Generator
 ) -> Trajectories:
     """Imagined episodes, with the world's rewards and its verdict on each."""
-    (possible, rewards), squares = (
-        tables.replay(found),
-        replace(tables, reward=tables.reward**2).replay(found)[1],
-    )
+    possible, rewards = tables.replay(found)
+    squares = replace(tables, reward=tables.reward**2).replay(found)[1]
     # Where outcomes that look alike pay differently, the rewards are drawn: if possible, to fit.
     if len(rows := np.flatnonzero(possible & (squares - rewards**2 > 1e-6).any(1))):
         exact, real = Exact(tables), found.snippets(tables.rows, found.offsets[rows])

@@ -1,7 +1,5 @@
 """How likely real episodes are, as wholes and step by step."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

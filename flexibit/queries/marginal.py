@@ -1,9 +1,6 @@
 """The distribution of each token by itself, given all that is known."""
 
-from __future__ import annotations
-
-from dataclasses import replace
-from typing import overload
+from typing import Any, overload
 
 import numpy as np
 import pandas as pd
@@ -12,12 +9,12 @@ from tqdm import tqdm
 from ..data import frames
 from ..data.episodes import ranges
 from ..data.schema import whole
+from ..data.snippets import END, RETURN
 from ..data.trajectories import Trajectories
-from ..data.snippets import END, RETURN, REWARD
 from ..predictor import Beliefs, Predictor, need
 from ..windows import NEVER, Record, readable
 from .filling import beliefs_at
-from .particles import PROGRESS, log_weights, propose, steered
+from .particles import PROGRESS, log_weights, propose
 from .query import Queries, Query, listed, posed, steps_for
 
 DRAWS = 256
@@ -59,9 +56,7 @@ def marginals(
     """
     queries = listed(query)
     sizes = np.array([steps_for(predictor, [q], steps, predictor.context) for q in queries])
-    records = [Record.of(predictor, posed(predictor, [q], size)) for q, size in zip(queries, sizes)]
-    parts = zip(*(list(vars(each).values())[1:5] for each in records), strict=True)
-    record = Record(predictor, *map(np.concatenate, parts))
+    record = Record.of(predictor, *(posed(predictor, [q], sizes[i]) for i, q in enumerate(queries)))
     found = by_episode(record, ask(record, ranges(record.offsets, sizes), seed), sizes)
     return found if isinstance(query, list | tuple) else found[0]
 
@@ -90,12 +85,8 @@ def forecast(
         [[8, 'r'], [9, 'g']]
     """
     need(predictor, "states", "A forecast is of states")
-    steps_for(
-        predictor,
-        [Query()],
-        whole("steps", steps) + data.longest * bool(predictor.schema.horizon),
-        0,
-    )
+    span = whole("steps", steps) + data.longest * bool(predictor.schema.horizon)
+    steps_for(predictor, [Query()], span, 0)  # which refuses too many
     record, rows = Record.of_data(predictor, readable(predictor, data, strict=False), steps)
     ahead = ranges(rows[data.last_rows] + 1, np.full(len(data), steps))
     answers = ask(record, ahead, seed)
@@ -108,37 +99,30 @@ def forecast(
     return pd.concat([keys.reset_index(drop=True), table], axis=1)
 
 
-def by_episode(
-    record: Record, answers: list[np.ndarray | None], sizes: np.ndarray
-) -> list[Beliefs]:
+def by_episode(record: Record, answers: list[Any], sizes: np.ndarray) -> list[Beliefs]:
     split = [
         [None] * len(sizes) if a is None else np.split(a, sizes.cumsum()[:-1]) for a in answers
     ]
     return [Beliefs(record.predictor.schema, columns) for columns in zip(*split, strict=True)]
 
 
-def ask(
-    record: Record, rows: np.ndarray, seed: int = 0, draws: int = DRAWS
-) -> list[np.ndarray | None]:
+def ask(record: Record, rows: np.ndarray, seed: int = 0, draws: int = DRAWS) -> list[Any]:
     """For each column that the predictor has learned, the summary of its belief at each row."""
     schema, able = record.predictor.schema, record.able
     roles = [f"{factor.role}s" for factor in schema.factors] + ["ends" * schema.ends]
     columns = [column for column, role in enumerate(roles) if role in able.skills]
     found = {c: np.empty((len(rows), len(getattr(able.heads[c], "values", "md")))) for c in columns}
     shared, which, now = _shared(record, rows)
+    cut = record.recall if "improved" in able.skills else record.cut
     with tqdm(total=len(shared), **PROGRESS) as bar:
         for batch in record.batches(shared, record):
-            window, slot = (record.recall if "improved" in able.skills else record.cut)(
-                shared[batch]
-            )
+            window, slot = cut(shared[batch])
             place = np.full(len(shared), -1)
             place[batch] = np.arange(len(batch))
             here = np.flatnonzero(place[which] >= 0)
             owner = place[which[here]]
-            for column, belief in zip(
-                columns,
-                beliefs_at(record.predictor, window, slot[owner] - now[here], columns, owner),
-            ):
+            beliefs = beliefs_at(record.predictor, window, slot[owner] - now[here], columns, owner)
+            for column, belief in zip(columns, beliefs, strict=True):
                 found[column][here] = able.heads[column].summary(belief)
             bar.update(len(batch))
     if "states" in able.skills and not able.coherent:
@@ -169,7 +153,7 @@ def _beyond_reach(
     draws: int,
 ) -> None:
     """Where no window spans a step's nearest evidence, answer from particles that do."""
-    (episode, first, last), size = record.place(rows), record.predictor.context
+    episode, first, last = record.place(rows)
     columns = [*range(len(record.predictor.schema.factors)), record.cells.shape[1] + RETURN]
     here = record.shows(rows)[:, columns]
     back, on = (np.where(here, 0, record.nearest(rows, way, columns)) for way in (-1, 1))

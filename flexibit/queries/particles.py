@@ -1,10 +1,9 @@
 """Weighted particles: complete the episodes token by token, and then read each one back."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -15,7 +14,7 @@ from ..windows import NEVER, Record
 from .filling import drawing, fill, groups, settle
 
 Order = str | Sequence[tuple[int, str]]
-PROGRESS = {"delay": 3, "leave": False, "unit": "step"}
+PROGRESS: dict[str, Any] = {"delay": 3, "leave": False, "unit": "step"}
 
 
 def complete(
@@ -27,10 +26,8 @@ def complete(
     """
     predictor, able, cells, how = record.predictor, record.able, record.cells, drawing(rng)
     schema, (states, rest), log_q = predictor.schema, groups(predictor), np.zeros(len(cells))
-    rest, (_, first, last) = (
-        [group for group in rest if may_end or group != [END]],
-        record.place(todo),
-    )
+    rest = [group for group in rest if may_end or group != [END]]
+    _, first, last = record.place(todo)
     apart = (np.diff(todo, prepend=-NEVER) > predictor.context) | (np.diff(first, prepend=-1) > 0)
     cursors, goes_on = np.flatnonzero(apart), np.append(~apart[1:], False)
     with tqdm(total=np.diff(cursors, append=len(todo)).max(initial=0), **PROGRESS) as bar:
@@ -39,8 +36,8 @@ def complete(
             log_q[rows] = settle(record, rows, states, how)
             pay(record, rows[rows > first[cursors]] - 1, rng)
             # With no pin in sight, an action is best drawn as it was practised.
-            free = able.glances and (schema.longest or NEVER) > predictor.context
-            free &= record.nearest(rows, 1, [cells.shape[1]])[:, 0] >= able.reach
+            free = record.nearest(rows, 1, [cells.shape[1]])[:, 0] >= able.reach
+            free &= able.glances and (schema.longest or NEVER) > predictor.context
             log_q[rows[~free]] += settle(record, rows[~free], rest, how)
             for group in rest:
                 cut = Record.cut if group == [END] else Record.recall
@@ -57,11 +54,9 @@ def pay(record: Record, rows: np.ndarray, rng: np.random.Generator) -> None:
 
     def unasked(record: Record, rows: np.ndarray) -> tuple[Snippets, np.ndarray]:
         window, now = record.cut(rows)  # a reward is judged by what happened, not by what was asked
-        window.cells[..., [REWARD, RETURN]], window.goal[:], window.goal_step[:] = (
-            np.nan,
-            np.nan,
-            LAST,
-        )
+        window.cells[..., [REWARD, RETURN]] = np.nan
+        window.goal[:] = np.nan
+        window.goal_step[:] = LAST
         return window, now
 
     if keeps_account(record) and len(rows := rows[~np.isnan(record.cells[rows, RETURN])]):
@@ -78,7 +73,7 @@ def keeps_account(record: Record) -> bool:
 def in_order(
     record: Record, order: Order, rng: np.random.Generator, real: Record | None = None
 ) -> np.ndarray:
-    """Like :func:`complete`, in any order. With ``real``, the tokens are those and are not drawn."""
+    """Like :func:`complete`, in any order. With ``real``, its tokens are taken, not drawn."""
     cells, log_q, lengths = record.cells, np.zeros(len(record.cells)), record.lengths.copy()
     blind, steps = replace(record, cells=cells.copy()), np.arange(lengths.max())
     needed = np.isnan(cells[:, :END]) & (real is None or ~np.isnan(real.cells[:, :END]))
@@ -100,7 +95,7 @@ def in_order(
 def slots(
     predictor: Predictor, order: Order, needed: np.ndarray, rng: np.random.Generator
 ) -> list[tuple[int, list[int]]]:
-    """Spell out an order, as timesteps and columns. It must have the ``needed`` ones, ``[T, F]``."""
+    """Spell out an order as timesteps and columns, with all the ``needed`` ones, ``[T, F]``."""
     (states, rest), steps = groups(predictor), range(len(needed))
     every = list(product(steps, [group for group in states + rest if group != [END]]))
     if isinstance(order, str):

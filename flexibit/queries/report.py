@@ -1,7 +1,5 @@
 """The report card: is this model any better than something simple?"""
 
-from __future__ import annotations
-
 from html import escape
 
 import numpy as np
@@ -83,7 +81,8 @@ def compare(
 
     Example:
         >>> known, unseen = fb.DoorKey().sample(500).split()
-        >>> fb.compare(fb.load("doorkey-best"), known, unseen).verdicts.verdict["next step", "agent"]
+        >>> card = fb.compare(fb.load("doorkey-best"), known, unseen)
+        >>> card.verdicts.verdict["next step", "agent"]
         'wins'
     """
     known, unseen = (readable(model, each, strict=False) for each in (known, unseen))
@@ -93,10 +92,8 @@ def compare(
     ]
     chains = {c: Counted(only(known, [c]), doubt=0.01) for c in varied if schema.factors[c].labels}
     for question, (offsets, shown) in questions(model, known, unseen).items():
-        practice, asked = (
-            Cases.draw(known, offsets, shown, 10 * cases, seed),
-            Cases.draw(unseen, offsets, shown, cases, seed),
-        )
+        practice = Cases.draw(known, offsets, shown, 10 * cases, seed)
+        asked = Cases.draw(unseen, offsets, shown, cases, seed)
         answers = asked.answers(model) if len(asked.rows) > 1 and len(practice.rows) else {}
         for column in answers.keys() & varied:
             factor, scored = schema.factors[column], ~np.isnan(real := asked.real[:, column])

@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..data.episodes import ranges
 from ..data.schema import Schema
-from ..data.snippets import END, REWARD
+from ..data.snippets import END
 from ..data.trajectories import Trajectories
 from ..predictor import Predictor
 from ..windows import Record
@@ -59,10 +58,8 @@ class Cases:
         lengths = back + 1 + self.offsets[-1]
         if horizon := predictor.schema.horizon:
             lengths = np.minimum(lengths, horizon - t + back)
-        rows, cells = (
-            np.cumsum(lengths) - lengths + back,
-            np.full((lengths.sum(), len(columns) + 3), np.nan),
-        )
+        rows = np.cumsum(lengths) - lengths + back
+        cells = np.full((lengths.sum(), len(columns) + 3), np.nan)
         case, k = np.nonzero(~np.isnan(self.tokens).all(-1))
         cells[rows[case] + self.offsets[k], :END] = self.tokens[case, k][:, columns]
         goal = np.full((len(rows), len(columns)), np.nan)
@@ -108,14 +105,10 @@ def beliefs_of_rivals(practice: Cases, cases: Cases, column: int) -> dict[str, n
     terms = (
         np.eye(size)[values[seen].astype(int)] if size else (values[seen, None] - mean) ** [1, 2]
     )
-    steps, overall = (
-        max(known.longest, cases.data.longest),
-        (terms.sum(0) + 0.5 * (size > 0)) / (len(terms) + size / 2),
-    )
-    sums, counts = (
-        np.tile(5 * overall, (steps, 1)),
-        5 + np.bincount(known.timesteps[seen], minlength=steps),
-    )
+    steps = max(known.longest, cases.data.longest)
+    overall = (terms.sum(0) + 0.5 * (size > 0)) / (len(terms) + size / 2)
+    sums = np.tile(5 * overall, (steps, 1))
+    counts = 5 + np.bincount(known.timesteps[seen], minlength=steps)
     np.add.at(sums, known.timesteps[seen], terms)
     usual = (sums / counts[:, None])[cases.data.timesteps[cases.rows]]
     if size:
@@ -150,9 +143,7 @@ def beliefs_of_rivals(practice: Cases, cases: Cases, column: int) -> dict[str, n
 def _numbers(cases: Cases, column: int) -> np.ndarray:
     """A constant, this column's shown values, and the nearest shown value of each other number."""
     numbers = [c for c, factor in enumerate(cases.data.schema.factors) if factor.labels is None]
-    near, own = (
-        np.array([nearest(cases.tokens[..., c], cases.offsets) for c in numbers]).T,
-        cases.tokens[..., column],
-    )
+    near = np.array([nearest(cases.tokens[..., c], cases.offsets) for c in numbers]).T
+    own = cases.tokens[..., column]
     own = np.where(np.isnan(own), near[:, [numbers.index(column)]], own)
     return np.c_[np.ones(len(near)), np.isnan(near), np.nan_to_num(near), np.nan_to_num(own)]

@@ -1,7 +1,5 @@
 """Acting: the predictor chooses each action, and the world answers with the next state."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -94,21 +92,15 @@ def _run(
     if abilities_of(predictor).coherent:  # it can tell an impossible query before anything is tried
         predictor.predict(steering.distinct()[0])
     steering.tokens[:, 0, :states] = 0  # the first state will be whole, whatever the query gives
-    record, running = (
-        Record.of(predictor, prepared(predictor, steering, acting=True)),
-        np.arange(len(queries)),
-    )
+    record = Record.of(predictor, prepared(predictor, steering, acting=True))
+    running = np.arange(len(queries))
     lengths, terminated = np.full(len(queries), size), np.zeros(len(queries), bool)
     cells = record.cells
     for t in range(steps):
         rows = record.offsets[running] + t
         cells[rows, :states] = theirs.translate(real[running, t], mine.states)
-        seen = (
-            {f.name: f.label(x) for f, x in zip(theirs.states, each)} for each in real[running, t]
-        )
-        options = allowed and [
-            options_in(allowed, s, mine, cells[row, states:END]) for s, row in zip(seen, rows)
-        ]
+        seen = zip(real[running, t], cells[rows], strict=True)
+        options = [options_in(allowed, theirs, mine, *each) for each in seen] if allowed else None
         act(record, rows, how, options)
         sent, after, paid, ended, cut = simulator.step(
             running, mine.translate(cells[rows], theirs.actions)
@@ -116,10 +108,8 @@ def _run(
         real[running, t, states:], rewards[running, t], cells[rows, REWARD] = sent, paid, paid
         cells[rows, states:END] = theirs.translate(real[running, t], mine.actions)
         if t + 1 < size:
-            real[running, t + 1, :states], cells[rows + 1, RETURN] = (
-                after,
-                cells[rows, RETURN] - paid,
-            )
+            real[running, t + 1, :states] = after
+            cells[rows + 1, RETURN] = cells[rows, RETURN] - paid
         terminated[running], lengths[running[ended | cut]] = ended, min(t + 2, size)
         if len(running := running[~(ended | cut)]) == 0:
             break
@@ -157,11 +147,8 @@ def among(how: Choose, options: list[np.ndarray], window: Snippets, now: np.ndar
     def choose(head: Head, belief: np.ndarray, rows: np.ndarray, column: int) -> np.ndarray:
         allowed = np.zeros_like(belief)
         for i, row in enumerate(rows):
-            fitting = options[row][
-                ~(
-                    abs(options[row] - window.tokens[row, now[row], -options[row].shape[1] :]) > 0
-                ).any(1)
-            ]
+            so_far = window.tokens[row, now[row], -options[row].shape[1] :]
+            fitting = options[row][~(abs(options[row] - so_far) > 0).any(1)]
             allowed[i, fitting[:, column - window.tokens.shape[2]].astype(int)] = 1
         weights = (belief + 1e-30) * allowed
         return how(head, weights / weights.sum(1, keepdims=True), rows, column)
@@ -169,8 +156,12 @@ def among(how: Choose, options: list[np.ndarray], window: Snippets, now: np.ndar
     return choose
 
 
-def options_in(rule: Rule, state: dict[str, Any], mine: Schema, pinned: np.ndarray) -> np.ndarray:
-    """``[K, A]``: the actions that the rule allows in a state, and the query too."""
+def options_in(
+    rule: Rule, theirs: Schema, mine: Schema, seen: np.ndarray, cells: np.ndarray
+) -> np.ndarray:
+    """``[K, A]``: the actions that the rule allows in the state ``seen``, and the query too."""
+    state = {factor.name: factor.label(seen[i]) for i, factor in enumerate(theirs.states)}
+    pinned = cells[len(mine.states) : END]
     if real := [factor.name for factor in mine.actions if factor.labels is None]:
         raise ValueError(f"allowed= lists actions, and {real[0]!r} is continuous")
     listed = [[each] if len(mine.actions) == 1 else each for each in rule(state)]
@@ -194,9 +185,8 @@ def drop_conditions(evidence: Snippets, now: np.ndarray, error: ImpossibleEviden
     )
     if all(np.isnan(each).all() for each in conditions):
         raise error
-    evidence.tokens[ahead] = evidence.cells[error.rows, :, RETURN] = evidence.goal[error.rows] = (
-        np.nan
-    )
+    evidence.tokens[ahead] = evidence.goal[error.rows] = np.nan
+    evidence.cells[error.rows, :, RETURN] = np.nan
 
 
 def _check_fit(mine: Schema, theirs: Schema) -> None:
@@ -225,9 +215,7 @@ def _steps(mine: Schema, simulator: Simulator, steps: int | None) -> int:
     return steps
 
 
-def _tolerances(
-    predictor: Predictor, schema: Schema, given: float | Tolerances | None
-) -> Tolerances:
+def _tolerances(predictor: Predictor, schema: Schema, given: Any) -> Tolerances:
     names = [*(factor.name for factor in schema.factors if factor.labels is None), "return_to_go"]
     own = given if isinstance(given, Mapping) else dict.fromkeys(names * (given is not None), given)
     for name, value in own.items():

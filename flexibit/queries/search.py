@@ -1,7 +1,5 @@
 """Searches that check the predictor against the world: backward inference and beam search."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

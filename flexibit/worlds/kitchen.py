@@ -1,7 +1,5 @@
 """Pairs of people playing Overcooked's cramped room (Carroll et al., 2019). MIT licensed."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import pandas as pd

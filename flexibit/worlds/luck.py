@@ -1,7 +1,5 @@
 """Two worlds in which a good outcome may be luck."""
 
-from __future__ import annotations
-
 import gymnasium
 import numpy as np
 

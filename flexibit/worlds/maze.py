@@ -1,7 +1,5 @@
 """The successor paper's Maze2D, on gymnasium-robotics. Playing it needs the ``maze`` extra."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any

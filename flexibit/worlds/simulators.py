@@ -1,7 +1,5 @@
 """Many episodes stepped side by side, in tokens, whatever kind of world is underneath."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager

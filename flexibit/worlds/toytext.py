@@ -1,7 +1,5 @@
 """The tables that Gymnasium's toy-text environments carry, checked against their real steps."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from typing import Any
 

@@ -10,8 +10,8 @@ import torch
 from reference import TINY
 from toy import toy
 
-from flexibit.experiments import doorkey, runner
 from flexibit import masks
+from flexibit.experiments import doorkey, runner
 
 SMALL = doorkey.trial(validation=20, test=20, size=20, recipe=TINY, keep=True)
 
@@ -52,7 +52,8 @@ def test_it_resumes_after_being_killed(tmp_path):
     (tmp_path / "log.wait-b").touch()
     script = (
         "from pathlib import Path; from toy import toy; from flexibit.experiments import runner;"
-        f"runner.run_all([toy(name, {str(log)!r}) for name in 'ab'], Path({str(runs)!r}), workers=1)"
+        f"runner.run_all([toy(name, {str(log)!r}) for name in 'ab'], "
+        f"Path({str(runs)!r}), workers=1)"
     )
     with subprocess.Popen([sys.executable, "-c", script], cwd=Path(__file__).parents[1]) as sweep:
         while sweep.poll() is None and not (kept(jobs[0], runs) and "b" in log.read_text()):

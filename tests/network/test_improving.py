@@ -47,7 +47,7 @@ def test_it_takes_the_sure_sum_and_then_only_acts(tmp_path):
 
 @pytest.mark.parametrize("terminated", [False, True])
 def test_a_cut_is_no_end_and_gaps_are_passed_over(terminated):
-    """From the hall, one door pays 1. The other leads to a vault, which pays 5 to those seen in it."""
+    """One door pays 1. The other leads to a vault, which pays 5 to those seen in it."""
     states = [["hall", "street"], ["hall", "vault"], ["vault", "street"], ["hall", None]] * 50
     actions, paid = [[0], [1], [0], [1]] * 50, [[1], [0], [5], [0]] * 50
     data = fb.Trajectories.from_arrays({"s": states}, {"a": actions}, paid, gaps=True)

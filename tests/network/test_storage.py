@@ -105,10 +105,8 @@ def test_saving_keeps_a_files_mode_and_a_link(model, tmp_path):
     ],
 )
 def test_models_of_format_1_give_the_answers_that_they_did(name, query, tmp_path):
-    expected, model = (
-        json.loads((RELEASED / "answers.json").read_text())[name],
-        fb.load(RELEASED / f"{name}.safetensors"),
-    )
+    expected = json.loads((RELEASED / "answers.json").read_text())[name]
+    model = fb.load(RELEASED / f"{name}.safetensors")
     model.save(tmp_path / "again")
     for each in model, fb.load(tmp_path / "again"):
         found = fb.marginals(each, query)

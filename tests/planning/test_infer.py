@@ -185,10 +185,8 @@ def random_program(seed):
 def test_standard_errors_cover_the_truth_on_random_programs(method, samples):
     covered, reported = [], 0
     for seed in range(70):
-        truth, found = (
-            infer(model := random_program(seed)),
-            infer(model, method, samples=samples, seed=seed),
-        )
+        truth = infer(model := random_program(seed))
+        found = infer(model, method, samples=samples, seed=seed)
         if found.doubt is None:
             reported += 1
             covered += [

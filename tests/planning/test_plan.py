@@ -248,10 +248,8 @@ def test_standard_errors_cover_the_truth_in_random_worlds():
         rng = random.Random(seed)
         problem = Walk(rng.uniform(0.1, 10), rng.uniform(0.5, 2)), rng.randint(-3, 3)
         lengths = range(rng.randint(4, 9))
-        truth, found = (
-            plan(*problem, lengths=lengths),
-            plan(*problem, "smc", lengths=lengths, samples=200, seed=seed),
-        )
+        truth = plan(*problem, lengths=lengths)
+        found = plan(*problem, "smc", lengths=lengths, samples=200, seed=seed)
         if found.doubt is None:
             reported, by_length = reported + 1, found.marginal(len)
             covered.append(abs(found.evidence - truth.evidence) <= 3 * found.evidence_error)

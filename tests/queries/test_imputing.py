@@ -73,10 +73,8 @@ def test_surprise_adds_up_to_the_likelihood(best, data):
 
 def test_long_marginals_agree_with_exact_inference():
     world = fb.DoorKey(horizon=14)
-    query, counted = (
-        fb.Query(agent={0: (2, 4), 12: (4, 2)}),
-        fb.Counted(world.sample(3000), context=5),
-    )
+    query = fb.Query(agent={0: (2, 4), 12: (4, 2)})
+    counted = fb.Counted(world.sample(3000), context=5)
     whole = fb.marginals(counted, query)["agent"]
 
     class Narrow:

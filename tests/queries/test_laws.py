@@ -120,10 +120,8 @@ def test_surprise_sums_to_the_likelihood_which_for_exact_is_the_evidence(kind, s
 def test_the_frequencies_of_samples_are_the_marginals(kind, seed):
     predictor = predictor_of(kind, seed)
     for query in queries_of(gappy(seed, 0.85))[0], fb.Query(return_to_go=6):
-        drawn, found = (
-            fb.sample(predictor, query, n=2500, steps=6),
-            fb.marginals(predictor, query, steps=6),
-        )
+        drawn = fb.sample(predictor, query, n=2500, steps=6)
+        found = fb.marginals(predictor, query, steps=6)
         assert (drawn["x"] >= 0).mean(0) == pytest.approx(found.reached, abs=0.05)
         for name in "xy":
             ones = (drawn[name] == 1).sum(0) / (drawn[name] >= 0).sum(0)

@@ -1,7 +1,5 @@
 """Exact inference by trying everything."""
 
-from __future__ import annotations
-
 import math
 from collections import deque
 from itertools import takewhile

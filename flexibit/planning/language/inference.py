@@ -1,7 +1,5 @@
 """The one entry point to the four methods."""
 
-from __future__ import annotations
-
 import math
 import random
 

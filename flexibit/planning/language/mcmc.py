@@ -4,8 +4,6 @@ A choice whose options have changed is made again from the same uniform random n
 are as likely in one run as in any other, so such a choice needs no correction.
 """
 
-from __future__ import annotations
-
 import math
 import random
 from collections import Counter, defaultdict

@@ -1,7 +1,5 @@
 """Loops that say how far they have got, once they have taken a while."""
 
-from __future__ import annotations
-
 import sys
 import time
 from collections.abc import Iterator

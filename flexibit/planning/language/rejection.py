@@ -1,7 +1,5 @@
 """Inference by trying at random."""
 
-from __future__ import annotations
-
 import math
 import random
 import warnings

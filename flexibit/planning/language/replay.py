@@ -1,7 +1,5 @@
 """Running a model again with the same choices, which every method assumes gives the same run."""
 
-from __future__ import annotations
-
 import math
 import random
 import re

@@ -1,7 +1,5 @@
 """Sequential Monte Carlo: advance many runs a stage at a time, and copy the promising ones."""
 
-from __future__ import annotations
-
 import math
 import random
 from bisect import bisect

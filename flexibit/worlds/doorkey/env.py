@@ -1,7 +1,5 @@
 """The rules of DoorKey, as a MiniGrid environment. They are written here and nowhere else."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Any
 

@@ -1,7 +1,5 @@
 """DoorKey maps: reading one from ASCII, and distances on it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple

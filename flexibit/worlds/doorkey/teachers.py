@@ -1,7 +1,5 @@
 """The noisy-rational teachers. Each scores a move with C, and acts with p(a) ∝ exp(β·C(a))."""
 
-from __future__ import annotations
-
 from .layout import Cell, Layout, State, distances
 
 

@@ -1,7 +1,5 @@
 """The paper's world: the MiniGrid environment and a teacher, tabulated for speed."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 
