@@ -1,4 +1,4 @@
-"""Every public question, on a small input and on one ten times as large, with the shipped models."""
+"""Every public question, on a small input and one ten times as large, with the shipped models."""
 
 import time
 from collections.abc import Callable

@@ -127,6 +127,7 @@ class Abilities:
         coherent: its answers are the marginals of one distribution, in windows of any length.
         markov: to it, nothing beyond a wholly known state matters.
         tolerances: by name, how far off a real value or the return may be and still count.
+        constants: the factors of the state that never change within an episode, by column.
         predict_at: a quicker way to its beliefs about some columns, at some of the B * T slots.
     """
 
@@ -137,6 +138,7 @@ class Abilities:
     coherent: bool = False
     markov: bool = False
     tolerances: Mapping[str, float] = field(default_factory=dict)
+    constants: Sequence[int] = ()
     predict_at: Callable[[Snippets, np.ndarray, Sequence[int]], list[np.ndarray]] | None = None
 
     @property

@@ -120,12 +120,14 @@ class Model(nn.Module):
         real: Any = {self.schema.factors[c].name: n for c, n in self.encoding.numbers.items()}
         if isinstance(codecs[REWARD], Number) and self.schema.best_return is not None:
             real["return_to_go"] = codecs[RETURN]
+        states = {c: n for c, n in self.encoding.numbers.items() if c < len(self.schema.states)}
         return Abilities(
             self.skills,
             [codec.head for codec in codecs],
             self.reach,
             self.memory,
             tolerances={name: number.deviation / 10 for name, number in real.items()},
+            constants=[c for c, n in states.items() if n.drift and n.drift.stride <= 1e-6],
             predict_at=self.predict_at,
         )
 

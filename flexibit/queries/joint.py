@@ -20,7 +20,9 @@ from .query import USUAL_STEPS, Queries, listed, posed, satisfied, steps_for
 
 ROUNDS = 1, 2, 9
 """The proposals for each trajectory, a few at a time, until one is good enough."""
-NOISE = 0.03  # nats for each token, by which a network differs from itself in another window
+FEW = 4  # for so few trajectories, a pass costs about the same with all their proposals in it
+NOISE = {"categorical": 0.03, "continuous": 0.1}
+"""The nats for each token by which a network differs from itself in another window."""
 MAX_ROUNDS = 100
 MAX_TRIES = 10_000  # for each sample of an event
 
@@ -177,8 +179,9 @@ def draw(
         rounds, enough = rounds * MAX_ROUNDS, np.full(len(wanted), -1e300)
     elif particles is None and steers.any():
         chance = np.nansum(log_probs(record, np.arange(steers.size)), 1).reshape(steers.shape)
-        noise = NOISE * (~wanted.valid).sum(-1)
-        rounds, enough = [*ROUNDS], ((chance - noise) * steers).sum(1)
+        noise = ~wanted.valid @ [NOISE[factor.kind] for factor in predictor.schema.factors]
+        rounds = [*ROUNDS] if len(wanted) > FEW else rounds
+        enough = ((chance - noise) * steers).sum(1)
     rows, best = np.arange(len(wanted)), np.full(len(wanted), -np.inf)
     for count in rounds:
         is_weighed = (truth is not None) | steers[rows].any(1) & (most > 1)
@@ -189,9 +192,7 @@ def draw(
             found.cells[..., REWARD] = np.nan  # the world pays, whatever the network expected
             log_w = truth.posterior(found)[1] - log_q.reshape(len(owner), -1).sum(1)
         else:
-            log_w = (
-                log_weights(asked, proposals, log_q) if is_weighed.any() else np.zeros(len(owner))
-            )
+            log_w = log_weights(asked, proposals, log_q, owner) if is_weighed.any() else 0
         # The greatest of the weights plus Gumbel noise is a draw in proportion to them.
         scores = log_w + rng.gumbel(size=len(owner))
         picks = np.lexsort((-scores, owner))[owner.searchsorted(rows)]

@@ -169,7 +169,7 @@ def _beyond_reach(
     firsts, lasts, stretch = low[opens], high[np.append(opens[1:], True)], opens.cumsum() - 1
     wanted = record.stretches(firsts.repeat(draws), (lasts - firsts + 1).repeat(draws))
     drawn, log_q = propose(wanted, rng)
-    log_w = log_weights(wanted, drawn, log_q).reshape(-1, draws)
+    log_w = log_weights(wanted, drawn, log_q, firsts.repeat(draws)).reshape(-1, draws)
     at = drawn.offsets.reshape(-1, draws)[stretch] + (rows[far] - firsts[stretch])[:, None]
     for column, summary in found.items():
         head, tokens = record.able.heads[column], drawn.cells[at, column]

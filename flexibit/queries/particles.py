@@ -6,15 +6,17 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from tqdm import tqdm
 
 from ..data.snippets import END, GOES_ON, LAST, RETURN, REWARD, Snippets
 from ..predictor import Predictor, abilities_of
 from ..windows import NEVER, Record
-from .filling import drawing, fill, groups, settle
+from .filling import beliefs_at, drawing, fill, groups, settle
 
 Order = str | Sequence[tuple[int, str]]
 PROGRESS: dict[str, Any] = {"delay": 3, "leave": False, "unit": "step"}
+HOPELESS = 30  # nats
 
 
 def complete(
@@ -27,13 +29,16 @@ def complete(
     predictor, able, cells, how = record.predictor, record.able, record.cells, drawing(rng)
     schema, (states, rest), log_q = predictor.schema, groups(predictor), np.zeros(len(cells))
     rest = [group for group in rest if may_end or group != [END]]
+    # After an episode's first step, a constant is certain, and so needs no pass of its own.
+    later = [group for group in states if not set(group) <= set(able.constants)] or [[]]
+    later[0] = sorted({*later[0], *able.constants})
     _, first, last = record.place(todo)
     apart = (np.diff(todo, prepend=-NEVER) > predictor.context) | (np.diff(first, prepend=-1) > 0)
     cursors, goes_on = np.flatnonzero(apart), np.append(~apart[1:], False)
     with tqdm(total=np.diff(cursors, append=len(todo)).max(initial=0), **PROGRESS) as bar:
         while len(cursors):
             rows = todo[cursors]
-            log_q[rows] = settle(record, rows, states, how)
+            log_q[rows] = settle(record, rows, later if all(rows > first[cursors]) else states, how)
             pay(record, rows[rows > first[cursors]] - 1, rng)
             # With no pin in sight, an action is best drawn as it was practised.
             free = record.nearest(rows, 1, [cells.shape[1]])[:, 0] >= able.reach
@@ -174,25 +179,46 @@ def steered(wanted: Record) -> np.ndarray:
     return (rows <= until[episode]) & (not wanted.able.coherent)
 
 
-def log_weights(wanted: Record, drawn: Record, log_q: np.ndarray) -> np.ndarray:
+def log_weights(wanted: Record, drawn: Record, log_q: np.ndarray, owner: np.ndarray) -> np.ndarray:
     """``[E]``: how much likelier each proposal is with its conditions hidden than it was drawn.
 
-    A miss of the last state or of the return costs dearly, but is never ruled out, so that the
-    nearest is kept when nothing fits.
+    One that misses by far more than another of the same ``owner`` is not worth reading back.
     """
-    schema, within = wanted.predictor.schema, wanted.able.tolerances
-    plain = replace(drawn, cells=drawn.cells.copy())
-    given = replace(wanted).blank
+    plain, given = replace(drawn, cells=drawn.cells.copy()), replace(wanted).blank
     # A return that the predictor cannot check stays in view.
     given.cells[:, RETURN] = np.nan if keeps_account(wanted) else wanted.cells[:, RETURN]
     plain.cells[:, REWARD], plain.cells[:, RETURN] = np.nan, given.cells[:, RETURN]
-    rows, last = np.flatnonzero(steered(wanted)), drawn.offsets + lengths_of(drawn) - 1
+    rows = np.flatnonzero(steered(wanted))
+    penalty = misses(wanted, drawn) + leaps(wanted, plain, given, rows)
+    hopeful = penalty < pd.Series(penalty).groupby(owner).transform("min").to_numpy() + HOPELESS
+    rows = rows[hopeful[wanted.place(rows)[0]]]
     gains = np.nansum(log_probs(plain, rows, given), 1) - log_q[rows]
-    slack = np.array([within.get(name, 0.1) for name in schema.names])
-    misses = np.minimum(((drawn.cells[last, :END] - wanted.goal) / slack) ** 2, 100)
+    return np.where(hopeful, np.bincount(wanted.place(rows)[0], gains, len(owner)) - penalty, -1e30)
+
+
+def misses(wanted: Record, drawn: Record) -> np.ndarray:
+    """``[E]``: the nats for missing the last state or the return. The nearest miss costs least."""
+    within, last = wanted.able.tolerances, drawn.offsets + lengths_of(drawn) - 1
+    slack = np.array([within.get(name, 0.1) for name in wanted.predictor.schema.names])
+    away = np.minimum(((drawn.cells[last, :END] - wanted.goal) / slack) ** 2, 100)
     paid = np.add.reduceat(np.nan_to_num(drawn.cells[:, REWARD]), drawn.offsets)
     short = np.nan_to_num(paid - wanted.cells[wanted.offsets, RETURN]) * keeps_account(wanted)
-    penalty = np.nansum(misses, 1) / 2 + 8 * np.log1p(
-        (short / within.get("return_to_go", 1e-3)) ** 2 / 16
-    )
-    return np.bincount(wanted.place(rows)[0], gains, len(last)) - penalty
+    short /= within.get("return_to_go", 1e-3)
+    return np.nansum(away, 1) / 2 + 8 * np.log1p(short**2 / 16)
+
+
+def leaps(wanted: Record, plain: Record, given: Record, rows: np.ndarray) -> np.ndarray:
+    """``[E]``: the nats for reaching a pinned number from more than three deviations away.
+
+    A mixture keeps some chance of a jump of any size, so it cannot tell a near miss from a far one.
+    """
+    nats, schema = np.zeros(len(wanted.cells)), wanted.predictor.schema
+    for column, name in enumerate(schema.names):
+        pins, slack = wanted.cells[:, column], wanted.able.tolerances.get(name)
+        some = rows[~np.isnan(pins[rows]) & np.isnan(pins[rows - 1])]
+        for batch in plain.batches(some[: len(some) * bool(slack)], given):
+            (belief,) = beliefs_at(wanted.predictor, *plain.cut(some[batch], given), [column])
+            mean, deviation = wanted.able.heads[column].summary(belief).T
+            z = abs(pins[some[batch]] - mean) / np.hypot(deviation, (slack or 0) / 10)
+            nats[some[batch]] += np.maximum(z - 3, 0) ** 2 / 2
+    return np.add.reduceat(nats, wanted.offsets)
