@@ -23,8 +23,8 @@ from .tuning import Read
 SEEDS, EPISODES, STARTS, TEST_SEED = 3, 900, 200, 5000
 # One schedule for every row, ending where it ends: no checkpoint is ever chosen.
 RECIPE = Recipe(rate=0.012, decay=0.05, anneal=True, context=5)
-STEPS = {"transformer": 8000, "causal": 8000, "mlp": 5000, "gru": 5000}
-"""By backbone, the steps that take as long as our default does."""
+STEPS = {"transformer": 6400, "causal": 6200, "mlp": 3100, "gru": 5200, "all": 5500, "random": 5100}
+"""By backbone, or for a mixture by its name: the steps that take as long as our default does."""
 TASKS = {"bc": "cloning", "reward": "reward"}
 BOTH = masks.mixture("bc", "reward")
 
@@ -72,7 +72,8 @@ def trial(
     seed: int, scheme: Any, backbone: str = "transformer", share: float = 1, **job: Any
 ) -> Job:
     """A row that trains for this share of our default's time."""
-    recipe = replace(RECIPE, steps=round(share * STEPS[backbone]), shape=Shape(backbone=backbone))
+    steps = round(share * STEPS.get(scheme, STEPS[backbone]))
+    recipe = replace(RECIPE, steps=steps, shape=Shape(backbone=backbone))
     recipe = replace(recipe, rate=recipe.rate / 2) if "parent" in job else recipe
     tasks = [scheme] if scheme in TASKS else [*TASKS]
     return Job(returns, {"tasks": tasks}, recorded, EPISODES, scheme, recipe, seed=seed, **job)
@@ -103,7 +104,7 @@ def table(read: Read) -> Batch:
 
 def ingredients(read: Read) -> Batch:
     """The default, with one change at a time."""
-    usual = Recipe(steps=3200, rate=0.012, decay=0.05)
+    usual = Recipe(steps=2900, rate=0.012, decay=0.05)
     changed = {
         "all ingredients": usual,
         "no practice in acting": replace(usual, acting=0),

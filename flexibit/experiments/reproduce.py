@@ -36,9 +36,17 @@ STAGES: dict[str, Callable[..., Batch]] = {
 
 
 def fingerprint_of(jobs: Iterable[Job]) -> dict[str, Any]:
-    """What determines a table. It is stale if its digest differs, or its checksum clearly does."""
     digests, checksums = zip(*(job.fingerprint for job in jobs), strict=True)
     return {"digest": digest(sorted(digests)), "checksum": sum(checksums) / len(checksums)}
+
+
+def is_current(name: str, folder: Path = SHIPPED) -> bool:
+    """Whether a stage would make its stored table again, as far as its fingerprint can tell."""
+    stored = results.provenance(name, folder)
+    now = fingerprint_of(job for _, job in STAGES[name](partial(results.read, folder=folder)))
+    return (
+        now["digest"] == stored.get("digest") and abs(now["checksum"] - stored["checksum"]) < 1e-4
+    )
 
 
 def reproduce(

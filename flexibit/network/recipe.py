@@ -181,7 +181,7 @@ def _preset(data: Trajectories, scheme: str | Scheme, general: bool, stops_itsel
     if not stops_itself:
         return Recipe()
     if masks.named(scheme) is masks.random:  # it asks for half of all tokens, and so learns fast
-        steps = round(875 * np.clip((size / 5000) ** 0.5, 1, 7))
-        quick = Recipe(steps, decay=min(decay, 0.17), momentum=0.92, validation_snippets=500)
-        return replace(quick, finish=0.75)
+        steps = round(1040 * np.clip((size / 5000) ** 0.5, 1, 7))
+        quick = Recipe(steps, batch=96, rate=0.025, decay=min(decay, 0.17), momentum=0.92)
+        return replace(quick, validation_snippets=500, finish=0.75)
     return Recipe(round(1800 * np.clip(size / 20_000, 1, 3)), decay=decay)
