@@ -1,13 +1,13 @@
-"""``fb.train(data)`` and then ``fb.rollout``, with every default, beside the teacher and an MLP.
+"""Every default, in worlds that are unlike each other, beside the teacher and simple rivals.
 
-The defaults were tuned on the first five worlds, with other seeds. They never saw the last three.
+The defaults were tuned on the maze, the ring, the lock, MiniGrid and DoorKey, with other seeds, and
+on tables like those of ``memory.py`` and ``cards.py``.
 """
 
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,14 +19,15 @@ import pandas as pd
 
 import flexibit as fb
 from flexibit.experiments import maze, runner
+from flexibit.experiments.jobs import Job, Rows
 from flexibit.worlds.maze import Maze
 
+from . import cards, luck, memory
+from .memory import Measures
 from .mlp import Rival
 from .worlds import CORNERS, Lock, Ring, grid_expert, ring_teacher
 
 TEST = 5000
-Measures = Iterator[tuple[str, str, float]]
-"""What was measured, of whom, and its value."""
 
 
 def trained(data: fb.Trajectories, seed: int) -> tuple[fb.Model, tuple[str, str, float]]:
@@ -35,21 +36,21 @@ def trained(data: fb.Trajectories, seed: int) -> tuple[fb.Model, tuple[str, str,
     return model, ("seconds of training", "default", time.thread_time() - began)
 
 
-def in_maze(seed: int, model: fb.Model | None) -> Measures:
-    assert model is not None
-    teacher = maze.recorded(maze.STARTS, maze.TEST_SEED + seed).returns.mean()
+def in_maze(seed: int, model: fb.Model) -> Measures:
+    starts, began = (maze.STARTS, maze.TEST_SEED + seed), time.thread_time()
+    rival = Rival(maze.recorded(maze.EPISODES, seed)[0], None, seed)
+    yield "seconds of training", "MLP", time.thread_time() - began
     played = {
+        "teacher": maze.recorded(*starts)[0],
         "default": fb.rollout(model, Maze, n=maze.STARTS, seed=maze.TEST_SEED + seed),
-        "MLP": Rival(maze.recorded(maze.EPISODES, seed), None, seed).play(
-            Maze(), maze.STARTS, maze.TEST_SEED + seed
-        ),
+        "MLP": rival.play(Maze(), *starts),
     }
-    yield "share of the teacher's return", "teacher", 1
     for who, found in played.items():
-        yield "share of the teacher's return", who, found.returns.mean() / teacher
+        share = found.returns.mean() / played["teacher"].returns.mean()
+        yield "share of the teacher's return", who, share
 
 
-def in_ring(seed: int, _: None) -> Measures:
+def in_ring(seed: int) -> Measures:
     def corners(found: fb.Trajectories) -> np.ndarray:
         return np.linalg.norm(found.tokens[found.last_rows, None, :2] - CORNERS, axis=-1) < 0.5
 
@@ -78,7 +79,7 @@ def in_ring(seed: int, _: None) -> Measures:
         yield "sampled return: how far off an episode is", "default", abs(returns - wanted).mean()
 
 
-def in_lock(seed: int, _: None) -> Measures:
+def in_lock(seed: int) -> Measures:
     data = fb.Trajectories.from_env(Lock(), None, 2000, seed=seed)
     model, seconds = trained(data, seed)
     yield seconds
@@ -101,7 +102,7 @@ def in_lock(seed: int, _: None) -> Measures:
     )
 
 
-def in_minigrid(seed: int, _: None) -> Measures:
+def in_minigrid(seed: int) -> Measures:
     make = partial(gymnasium.make, "MiniGrid-DoorKey-5x5-v0")
     data = fb.Trajectories.from_env(env := make(), grid_expert(env, seed=seed), 300, seed=seed)
     model, seconds = trained(data, seed)
@@ -117,7 +118,7 @@ def in_minigrid(seed: int, _: None) -> Measures:
     yield "ends at the cell asked for", "default", np.mean(play(fb.Query(agent={-1: (3, 3)})).met)
 
 
-def in_doorkey(seed: int, _: None, layout: tuple[str, ...] = (), episodes: int = 500) -> Measures:
+def in_doorkey(seed: int, layout: tuple[str, ...] = (), episodes: int = 500) -> Measures:
     world = fb.DoorKey(*layout)
     model, seconds = trained(data := world.sample(episodes, seed=seed), seed)
     yield seconds
@@ -137,7 +138,7 @@ def in_doorkey(seed: int, _: None, layout: tuple[str, ...] = (), episodes: int =
         )
 
 
-def in_classic(seed: int, _: None, name: str, rule: Callable[[Any], int]) -> Measures:
+def in_classic(seed: int, name: str, rule: Callable[[Any], int]) -> Measures:
     """The teacher follows a rule, but acts at random one time in five."""
     make, rng = partial(gymnasium.make, name), np.random.default_rng(seed)
 
@@ -168,32 +169,36 @@ WORLDS: dict[str, tuple[Callable[..., Measures], int]] = {
     ),
     "Acrobot": (partial(in_classic, name="Acrobot-v1", rule=lambda s: 2 * int(s[5] > s[4])), 1),
 }
+LONG = {
+    "Echo": memory.echo,
+    "Drift": memory.drift,
+    "School": memory.calendar,
+    "Panel": memory.panel,
+}
+PARTS = {
+    "acting": WORLDS,
+    "long episodes": {each.__name__.capitalize(): (each, 1) for each in LONG},
+    "luck": {game: (partial(luck.improved, game=game), 3) for game in luck.GAMES},
+}
 
 
-@dataclass(frozen=True, kw_only=True)
-class Defaults(runner.Job):
-    world: str
-    seed: int
-
-    def run(self, parent: fb.Model | None, device: str = "cpu") -> tuple[runner.Rows, None]:
-        measures = WORLDS[self.world][0](self.seed, parent)
-        return [
-            {"measure": what, "who": who, "value": float(value)} for what, who, value in measures
-        ], None
+def measured(model: fb.Model | None, part: str, world: str, seed: int) -> Rows:
+    found = PARTS[part][world][0](seed, *filter(None, [model]))
+    return [{"measure": what, "who": who, "value": float(value)} for what, who, value in found]
 
 
 def measure() -> pd.DataFrame:
-    """The runs are kept in ``.runs``, as those of ``make reproduce`` are."""
-    batch = [
-        (
-            {"world": name, "seed": seed},
-            Defaults(
-                world=name, seed=seed, parent=maze.default(seed) if name == "Maze2D" else None
-            ),
-        )
-        for name, (_, seeds) in WORLDS.items()
-        for seed in range(seeds)
-    ]
+    """The maze's models are those of ``make reproduce``. All else is made anew."""
+    batch, now = [], time.time()
+    for part, worlds in PARTS.items():
+        for name, (_, seeds) in worlds.items():
+            for seed in range(seeds):
+                labels = {"part": part, "world": name, "seed": seed}
+                parent = maze.default(seed) if name == "Maze2D" else None
+                batch.append((labels, Job(measured, labels, parent=parent, about=now)))
+    for name in cards.TABLES:
+        labels = {"part": "cards", "world": name, "seed": 0}
+        batch.append((labels, Job(cards.card, {"table": name}, about=now)))
     done = runner.run_all([job for _, job in batch], Path(".runs"), label="defaults")
     rows = runner.table_of(batch, done)
     for labels, job in batch:

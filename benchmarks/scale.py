@@ -57,12 +57,12 @@ def row_for(steps: int) -> dict[str, float]:
     _, impute_s, impute_mb = cost(lambda: fb.impute(model, gappy))
     return {
         "steps": steps,
-        "load, s": load_s,
-        "load, MB": load_mb,
-        "200 updates, s": train_s,
-        "200 updates, MB": train_mb,
-        "impute 2%, s": impute_s,
-        "impute 2%, MB": impute_mb,
+        "reading: seconds": load_s,
+        "reading: megabytes": load_mb,
+        "training: seconds": train_s,
+        "training: megabytes": train_mb,
+        "imputing: seconds": impute_s,
+        "imputing: megabytes": impute_mb,
     }
 
 

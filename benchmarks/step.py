@@ -58,16 +58,15 @@ def measure() -> pd.DataFrame:
         counter.get_total_flops() / seconds / 1e9,
         product_rate(torch.bfloat16 if fast else torch.float32),
     )
-    figures = {
-        "bits in a product": 16 if fast else 32,
-        "milliseconds a step": 1e3 * seconds,
-        "GFLOP/s": rate,
-        "fastest matrix product: GFLOP/s": peak,
-        "share of that product": rate / peak,
-        "1,500 steps: seconds": whole_run,
-        "1,500 steps: mean excess": scorer(world)(finished),
-        "1,500 steps: peak gigabytes": memory / 1e9,
-        "with no recipe: seconds": quick_run,
-        "with no recipe: mean excess": scorer(world)(quick),
-    }
-    return pd.DataFrame(figures.items(), columns=["measure", "value"])
+    figures = [
+        ("precision of the matrix products", 16 if fast else 32, "bits"),
+        ("time for one step", 1e3 * seconds, "milliseconds"),
+        ("arithmetic while training", rate, "GFLOP/s"),
+        ("arithmetic of the fastest bare matrix product", peak, "GFLOP/s"),
+        ("time for the paper's recipe", whole_run, "seconds"),
+        ("mean excess of the paper's recipe", scorer(world)(finished), "nats"),
+        ("peak memory of the paper's recipe", memory / 1e9, "gigabytes"),
+        ("time with no recipe given", quick_run, "seconds"),
+        ("mean excess with no recipe given", scorer(world)(quick), "nats"),
+    ]
+    return pd.DataFrame(figures, columns=["measure", "value", "unit"])

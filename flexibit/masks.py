@@ -102,6 +102,12 @@ def outcome(g: Grid) -> Mask:
     return Mask(mask.shown, mask.target, show_return=True)
 
 
+def owed(g: Grid) -> Mask:
+    """The reward task, mostly late in the window, and with the rewards so far shown."""
+    i = np.max([g.pick(0, g.k) for _ in range(3)], 0)
+    return Mask(g.history(i), g.action & (g.t == i), show_return=True, accounts=True)
+
+
 def between(g: Grid) -> Mask:
     """Hide one stretch of steps, and predict it from both sides."""
     one, other = g.pick(0, g.k), g.pick(0, g.k)
@@ -200,7 +206,9 @@ def _by_name(*schemes: Scheme) -> dict[str, Scheme]:
 
 TASKS = _by_name(bc, goal, reward, waypoint, future, past, forward, inverse)
 SCHEMES = {**TASKS, "all": every_task, "random": random}
-EXTRAS = _by_name(partial, onward, opening, outcome, between, unrecorded, story, act, flexible)
+EXTRAS = _by_name(
+    partial, onward, opening, outcome, owed, between, unrecorded, story, act, flexible
+)
 """Schemes that the paper does not have."""
 
 

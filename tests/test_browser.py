@@ -326,14 +326,8 @@ def test_no_step_of_a_path_hides_another_and_each_has_an_arrow(playground):
 
 
 def chance_of_pins(predictor, query):
-    """The chain rule, in order of time and then of factor, given the return."""
-    tokens = query.evidence(predictor.schema, 10).tokens[0]
-    known, chance = fb.Query(return_to_go=query.return_to_go).evidence(predictor.schema, 10), 1
-    for t, f in np.argwhere(~np.isnan(tokens)):
-        if chance:
-            chance *= predictor.predict(known)[predictor.schema.names[f]][0, t, int(tokens[t, f])]
-        known.tokens[0, t, f] = tokens[t, f]
-    return chance
+    given = fb.Query(return_to_go=query.return_to_go)
+    return fb.probability(predictor, fb.Query(**query.pins), given).value
 
 
 def chance_shown(page, source):
@@ -361,7 +355,8 @@ def test_its_network_keeps_account_of_rewards_as_python_does(playground, best, d
         fb.Mask(np.arange(10)[:, None] < 4, False, True, show_rewards=np.arange(10) < 3)
     )
     tokens, rewards = (
-        np.where(np.isnan(x[0]), None, x[0]).tolist() for x in (evidence.tokens, evidence.rewards)
+        np.where(np.isnan(x[0]), None, x[0]).tolist()
+        for x in (evidence.tokens, evidence.cells[..., -2])
     )
     question = {"tokens": tokens, "rewards": rewards, "returnToGo": evidence.return_to_go[0]}
     found = playground.evaluate("q => makeNetwork(PLAYGROUND.model)(q)", question)

@@ -14,7 +14,7 @@ from sphinx.application import Sphinx
 import flexibit as fb
 from flexibit import paper
 from flexibit.network.encoding import LEVELS
-from flexibit.queries.joint import PARTICLES
+from flexibit.queries.joint import ROUNDS
 
 MODEL = "doorkey-best"
 FILES = (
@@ -52,7 +52,7 @@ def exported() -> dict[str, Any]:
             "name": MODEL,
             "description": {k: described[k] for k in ("schema", "encoding", "context", "shape")},
             "levels": LEVELS.tolist(),
-            "particles": PARTICLES,
+            "particles": sum(ROUNDS),
             "weights": weights,
         },
         "tables": {

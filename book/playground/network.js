@@ -65,14 +65,16 @@ function makeNetwork({ description, levels, weights: encoded }) {
     });
   }
 
-  // As in Encoding.features. The inputs after these are all zero for a whole episode with no far goal.
+  const [paid, toGo] = encoding.codecs.slice(-2);
+
+  // As in Encoding.inputs. The inputs after these are all zero for a whole episode with no far goal.
   function returnFeatures(returnToGo, rewards, t) {
     if (returnToGo === null) return [];
-    const [mean, deviation] = encoding.returns;
     const owed = returnToGo - total([0, ...rewards.slice(0, t)]);
-    const scaled = (owed - mean) / deviation;
+    const held = Math.min(Math.max(owed, toGo.limits[0]), toGo.limits[1]);
+    const scaled = (held - toGo.mean) / toGo.deviation;
     if (rewards[0] === null || rewards[t - 1] === null) return [1, scaled];
-    const steps = [...levels.map((level) => 2 * (scaled - level)), owed / encoding.reward[1] / 4];
+    const steps = [...levels.map((level) => 2 * (scaled - level)), held / encoding.reward.deviation / 4];
     return [1, scaled, 0, 1, scaled, ...steps.map(Math.tanh)];
   }
 
@@ -96,7 +98,8 @@ function makeNetwork({ description, levels, weights: encoded }) {
       );
       first += labels.length;
     });
-    answer.reward = logits.map((row) => softmax(row.subarray(-encoding.rewards.length)));
+    first += 2; // past whether the episode ends
+    answer.reward = logits.map((row) => softmax(row.subarray(first, first + paid.values.length)));
     return answer;
   };
 }

@@ -22,7 +22,7 @@ function sampleTrajectory(predictor, { schema, encoding }, question, particles) 
     function pay(t) {
       if (!keepsAccount || t < 0) return;
       const belief = predict({ tokens: known.tokens, returnToGo: null }).reward[t];
-      known.rewards[t] = encoding.rewards[pick(belief)];
+      known.rewards[t] = encoding.codecs.at(-2).values[pick(belief)];
     }
     let logP = 0;
     known.tokens.forEach((step, t) => {

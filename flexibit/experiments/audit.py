@@ -9,14 +9,14 @@ from .doorkey import counting, trial
 from .jobs import Batch
 from .tuning import Read
 
-EXTRA = "outcome", "onward", "onward", "story", "story", "opening"
-MIXED = masks.mixture(*["random"] * 3, "partial", *["all"] * 3, *EXTRA)
+EXTRA = "outcome", "onward", "onward", "story", "story", "opening", "owed", "owed"
+MIXED = masks.mixture(*["random"] * 4, "partial", *["all"] * 3, *EXTRA)
 # Spliced episodes are too many to memorise, so this trades regularisation for depth and time.
 BEST = Recipe(
-    steps=5300,
+    steps=6000,
     batch=384,
     rate=0.02,
-    decay=0.04,
+    decay=0.06,
     momentum=0.9,
     anneal=True,
     spliced_episodes=1_000_000,

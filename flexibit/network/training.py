@@ -57,7 +57,7 @@ def train(
             paper's are ``"random"``, ``"all"``, ``"bc"``, ``"goal"``, ``"reward"``,
             ``"waypoint"``, ``"future"``, ``"past"``, ``"forward"`` and ``"inverse"``. The others
             are ``"act"``, ``"story"``, ``"between"``, ``"partial"``, ``"unrecorded"``,
-            ``"onward"``, ``"opening"`` and ``"outcome"``.
+            ``"onward"``, ``"opening"``, ``"outcome"`` and ``"owed"``.
         validation: other episodes, in place of any that would be held out. Training stops when
             their loss stops falling, and keeps the best weights.
         init: a model to fine-tune. It is left as it was.
