@@ -14,6 +14,7 @@ parts:
     chapters:
       - file: notebooks/07_planning
       - file: notebooks/08_learned_planning
+      - file: notebooks/15_luck
   - caption: Past the paper
     chapters:
       - file: notebooks/09_audit
@@ -28,5 +29,6 @@ parts:
       - file: book/differences
       - file: notebooks/11_reproducing
       - file: book/limits
+      - file: book/glossary
       - file: book/api
       - file: book/bibliography

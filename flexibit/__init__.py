@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from . import queries as queries
     from .api import *  # noqa: F403
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 gymnasium.register("FlexiBiT/DoorKey-v0", "flexibit.worlds.doorkey.env:DoorKeyEnv")
 

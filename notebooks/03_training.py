@@ -11,9 +11,9 @@
 # %% [markdown]
 # # The model and a training run
 #
-# Can one small network learn all eight tasks from a few hundred trajectories, without being trained on any of
-# them? This chapter builds the network and trains it from scratch on random masks, while we watch
-# each task's loss fall towards its Bayes floor. The chapter runs in about a minute.
+# *FlexiBiT from scratch* wrote the paper's model in a hundred lines. What does the library add to that, and
+# what does each addition buy? This chapter goes through its network, trains it on random masks while we
+# watch each task's loss fall towards its Bayes floor, and then times it. It runs in about a minute.
 #
 # To run this chapter, go to your copy of the repository, with Python 3.11 or later. Run
 # `pip install ".[notebooks]"`, and then `jupyter lab notebooks`.
@@ -41,7 +41,8 @@ from flexibit.network.backbones import Attention, Block, attend
 #
 # FlexiBiT is a transformer encoder with no causal mask, like BERT. The tokens of one timestep are
 # stacked into one vector, so attention runs over ten positions and not thirty. A hidden token is
-# all zeros. The return-to-go, when it is shown, is fed to every position.
+# all zeros. The return-to-go, when it is shown, is fed to every position. All of that is as in the last
+# chapter.
 
 # %%
 world = fb.DoorKey(layout.replace("/", "\n"))
@@ -52,6 +53,7 @@ mask = masks.draw("random", data.schema, data.snippets(10)[:1], np.random.defaul
 figure = plots.architecture(shipped, mask)
 
 # %% tags=["remove-input"]
+# Figure: the network
 show(
     figure,
     "figure-2",
@@ -65,12 +67,14 @@ show(
 # Its forward pass is short:
 
 # %% tags=["remove-input"]
+# Source: the forward pass
 source(fb.Model.forward)
 
 # %% [markdown]
 # and so is a layer:
 
 # %% tags=["remove-input"]
+# Source: one layer
 source(Block.forward, Attention.forward, attend)
 
 # %% [markdown]
@@ -80,14 +84,37 @@ source(Block.forward, Attention.forward, attend)
 #
 # ## The loss
 #
-# Each training step draws snippets, masks them, and lowers
+# A **snippet** is a window of steps that is cut from an episode. Here it is the whole episode. Each
+# training step draws some snippets, masks them, and lowers
 #
 # $$L = \sum_{\text{factors } f} \;\; \operatorname*{mean}_{\text{targets } x \text{ of } f} \; -\log p_\theta(x \mid \text{shown tokens}).$$
 #
-# Its minimum is the true posterior of each target. That is why a model trained on enough masks does
-# inference, and why we can compare it with Bayes.
+# With natural logarithms, this is measured in **nats**. Its minimum is the true posterior of each target.
+# That is why a model trained on enough masks does inference, and why we can compare it with Bayes. The amount
+# by which a model's loss lies above that minimum is its excess. On average, the excess is the
+# **KL divergence** from the true posterior to the model's answer, which is 0 only if the two agree.
 #
-# ## A run from scratch
+# ## What the library adds
+#
+# | Addition | What it buys |
+# | --- | --- |
+# | **Muon** ([Jordan et al., 2024](https://kellerjordan.github.io/posts/muon/ "jordan2024muon")), an optimiser that evens out the update of each weight matrix | a far higher learning rate, and so fewer steps |
+# | A **moving average** of the weights, in place of a schedule | a run can stop at any point |
+# | **Held-out episodes**, checked along the way | it stops before it memorises a small data set |
+# | A last layer that runs only where there are targets, and bfloat16 on processors that have it | quicker steps |
+# | A **codec** for each column, which says how it goes in and comes out | real numbers, rewards and ends, beside labels |
+# | A timestep for each of the ten **slots** of a window, so that they need not be in a row | one pass can weigh evidence that lies hundreds of steps away |
+# | More masks, and practice in acting on the last two steps | partial states, gaps, far goals and long rollouts |
+#
+# The first four make training quicker and safer, and this chapter uses them. The last three are for data unlike
+# DoorKey's, and come with the default scheme, `fb.train(data)`. Every choice is settled before training starts,
+# in a **recipe** that you can print, change and pass back:
+
+# %%
+fb.Recipe.for_data(data, "random")
+
+# %% [markdown]
+# ## A training run
 #
 # The validation episodes are extra to the training ones. Training stops if their loss stops falling, and
 # keeps the best weights. `watch` records whatever we like along the way.
@@ -108,6 +135,7 @@ model = fb.train(
 model
 
 # %% tags=["hide-input"]
+# Code: the curves of the run
 exact = fb.Exact(world)
 floors = fb.evaluate(exact, validation, snippets=400)
 curves = {
@@ -117,16 +145,18 @@ curves = {
 figure = plots.lines(curves, "step", ["loss, nats", "", "", ""] * 2, height=4.2)
 
 # %% tags=["remove-input"]
+# Figure: the loss on each task
 show(
     figure,
     "training-curves",
     live=True,
-    caption="""Validation loss on each task during one run on random masks. Each panel has its own scale. The floors
-    are those of these 400 snippets, so they differ a little from the last chapter's.""",
+    caption="""Validation loss on each task, during one run on random masks. Each panel has its own scale. The floors
+    are those of these 400 snippets, so they differ a little from those in *The DoorKey world*.""",
     alt="Eight loss curves, each falling quickly and flattening a little above a dashed line.",
 )
 
 # %% tags=["remove-input"]
+# Text: what the curves show
 say(
     f"""
 Every task improves together, though hardly any of these masks comes up in training. Fresh test
@@ -167,6 +197,7 @@ curves = {
 figure = plots.lines(curves, "step", "goal loss, nats")
 
 # %% tags=["remove-input"]
+# Figure: fine-tuning
 show(
     figure,
     "fine-tuning",
@@ -176,6 +207,7 @@ show(
 )
 
 # %% tags=["remove-input"]
+# Text: the model memorises
 scratch, tuned = (run.history for run in runs.values())
 overfits = all(run.training.iloc[-1] < run.validation.iloc[-1] - 0.03 for run in (scratch, tuned))
 overfits &= tuned.validation.iloc[-1] > tuned.validation.min() + 0.01
@@ -192,30 +224,33 @@ say(
 # %% [markdown]
 # ## Speed
 #
-# The recipe for the paper's schemes, `fb.Recipe()`, departs from the authors' in ways that were kept because they measured faster:
-#
-# - **Muon** ([Jordan et al., 2024](https://kellerjordan.github.io/posts/muon/ "jordan2024muon")) for the matrices, at a far higher learning rate;
-# - a **moving average of the weights** in place of a schedule, so that a run can stop at any point;
-# - **weight decay in place of dropout**, which spends much of a step drawing random numbers;
-# - a narrower, pre-norm network with the bias by offset, whose last layer runs only where there
-#   are targets;
-# - **bfloat16** while training, on processors that have it built in. Predictions stay float32.
-#
-# `make bench` races it against the authors' model and recipe, on torch's stock layers with our
-# masks, on one thread and the same fresh 500 trajectories. Time spent scoring is left out of the
-# race. It also sets a step's GFLOP/s, batch assembly included, against the fastest matrix product
-# that torch has on the machine.
+# `fb.Recipe()` is the recipe of this book's experiments on the paper's tasks. `make bench` races it against the
+# authors' model and recipe, written with torch's stock layers. Each has one processor thread and the same 500
+# fresh trajectories, and trains until its mean excess is 0.30 nats. Time spent scoring is left out.
 
 # %% tags=["remove-input"]
-tables = [results.read(name, results.BENCHMARKS) for name in ("training", "step")]
-bench = pd.concat(tables).set_index("measure").value
-bench.map(lambda value: f"{value:,.0f}" if value >= 100 else f"{value:.3g}").to_frame()
+# Table: the race to a mean excess of 0.30
+race = results.read("training", results.BENCHMARKS).set_index("measure").value
+runners = {"the authors' recipe": "baseline", "this book's": "ours"}
+pd.DataFrame(
+    {
+        unit: {name: f"{race[f'{who}: {unit} to 0.30']:,.0f}" for name, who in runners.items()}
+        for unit in ("seconds", "steps")
+    }
+)
 
 # %% tags=["remove-input"]
+# Text: how fast training is
+speed = results.read("step", results.BENCHMARKS).set_index("measure").value
+rate = speed["arithmetic while training"]
 say(f"""
-This recipe reaches a mean excess of 0.30 about {bench["speed-up"]:.0f} times sooner, and needs no compiler.
-The last two rows are `fb.train(data, "random")` with no recipe. It holds out a tenth of the data for up
-to 500 steps, in case they are too many, and then takes three quarters as many again on all of it.
+Ours gets there about {race["speed-up"]:.0f} times sooner. One step takes {speed["time for one step"]:.0f} milliseconds, with the
+making of its batch. That is {rate:.0f} billion arithmetic operations a second, or
+{rate / speed["arithmetic of the fastest bare matrix product"]:.0%} of what the same machine does on a bare matrix product.
+
+A whole run of that recipe takes {speed["time for the paper's recipe"]:.0f} seconds and {speed["peak memory of the paper's recipe"]:.1f} gigabytes, and ends at a mean excess of
+{speed["mean excess of the paper's recipe"]:.3f} nats. With no recipe, `fb.train(data, "random")` uses the quicker one that we printed above. It takes
+{speed["time with no recipe given"]:.0f} seconds, and ends at {speed["mean excess with no recipe given"]:.3f}.
 """)
 
 # %% [markdown]
@@ -225,6 +260,7 @@ to 500 steps, in case they are too many, and then takes three quarters as many a
 # ## Summary
 
 # %% tags=["remove-input"]
+# Text: the summary
 say(
     f"""
 - The network is a small bidirectional transformer over stacked timesteps.
@@ -240,18 +276,27 @@ say(
 # **1.** Save your model and load it again. What does the file remember about the run?
 
 # %% tags=["hide-cell"]
+# Solution: look at its about and its history
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 with TemporaryDirectory() as folder:
     model.save(Path(folder) / "my-model")
     again = fb.load(Path(folder) / "my-model")
-list(again.about), list(again.history.columns)
+say(f"""
+Its `about` says that it was trained on the scheme `{again.about["scheme"]}`, with {again.about["episodes"]} episodes and seed
+{again.about["seed"]}, and holds the whole recipe. Its `history` has {again.history.shape[1]} columns: the training loss, the
+validation loss, and all that `watch` recorded.
+""")
 
 # %% [markdown]
 # **2.** The goal model that was trained from scratch has seen one kind of mask. How does it do on
 # the other tasks?
 
 # %% tags=["hide-cell", "nbval-ignore-output"]
-# It can still clone, but nothing has ever trained its predictions of states.
-fb.excess(runs["From scratch"], exact, test, snippets=300).round(2)
+# Solution: score it on all eight
+narrow = fb.excess(runs["From scratch"], exact, test, snippets=300)
+say(f"""
+It can still clone, with an excess of {narrow.bc:.2f} nats. But nothing has ever trained its predictions of
+states, so on the future its excess is {narrow.future:.1f}.
+""")

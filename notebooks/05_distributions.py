@@ -161,11 +161,59 @@ say(
 # this comparison over thousands of queries. You can try your own in the
 # *Playground*.
 #
+# ## Events
+#
+# A pin names a timestep, but many questions do not. Does the agent *ever* get to (4, 3)? Does it get
+# there without ever standing on (1, 1)? An **event** is anything that is true or false of a whole episode.
+# `fb.ever` and `fb.never` make one, and `&`, `|` and `~` join them as and, or and not. `fb.probability` says how
+# likely it is, with a standard error.
+
+# %%
+arrives = fb.ever(agent=(4, 3))
+asked = {
+    "ever at (4, 3)": arrives,
+    "and never at (1, 1)": arrives & fb.never(agent=(1, 1)),
+    "never through the door": fb.never(agent=(3, 1)),
+    "at (4, 4) when t = 2": fb.Query(agent={2: (4, 4)}),
+}
+chances = {
+    name: {k: fb.probability(predictors[name], e, start, samples=300) for k, e in asked.items()}
+    for name in ("doorkey-best", "exact")
+}
+pd.DataFrame(chances).map(lambda each: f"{each.value:.3f} ± {each.error:.3f}")
+
+# %% tags=["remove-input"]
+# Text: what the probabilities show
+ours, true = (chances[name]["ever at (4, 3)"] for name in chances)
+say(
+    f"""
+    From this start, about 1 episode in {1 / true.value:.0f} gets to (4, 3). Plain sampling would find only a few
+    of those in 300 tries. So each sample has the agent pinned there, at a time drawn in proportion to the chance
+    of that, and a sample that visits twice counts half. A rare event then costs no more than a common one.
+
+    The last row is a query. That needs no samples, since each pin can be scored given those before it. It is
+    impossible, and the network knows as much. So before you trust an answer, you can ask how likely the
+    question was.
+    """,
+    holds=abs(ours.value / true.value - 1) < 0.4
+    and chances["doorkey-best"]["at (4, 4) when t = 2"].value < 1e-3,
+)
+
+# %% [markdown]
+# To see such episodes, pass the event to `fb.sample`, which draws whole trajectories with no environment.
+# Every one of them fits. Any function from episodes to true or false will serve as an event too.
+
+# %%
+visits = fb.sample(exact, start, n=3, where=arrives, seed=seed).to_frame()
+visits.pivot(index="episode", columns="t", values="agent")
+
+# %% [markdown]
 # ## Summary
 #
 # - Sampled rollouts visit states and take actions roughly as the teacher does.
 # - One pass through the network gives the marginals of every token. They are near the exact ones, but
 #   they leave some probability on cells that are impossible.
+# - An event names no timestep. You can sample the episodes that fit one, or ask how likely it is.
 #
 # ## Exercises
 #

@@ -74,7 +74,7 @@ infer(two_coins)
 # move picks a kind among those that apply, and then its symbol or index:
 
 # %% tags=["remove-input"]
-# The note's random move
+# Source: the note's random move
 source(note.sample_move)
 
 # %% [markdown]
@@ -114,7 +114,7 @@ plans.marginal(len)
 # $$P(\text{hit}) = 5^{-n} \; P(\text{the list ends with } n \text{ symbols}).$$
 
 # %% tags=["remove-input"]
-# How many tries rejection needs
+# Text: how many tries rejection needs
 say(f"""
 That is {math.exp(-world.log_evidence(4)):,.0f} tries for four symbols, {math.exp(-world.log_evidence(6)):,.0f} for six and
 {math.exp(-world.log_evidence(10)):,.0f} for ten. Rejection collapses because a near miss teaches it nothing.
@@ -219,7 +219,7 @@ show(
 )
 
 # %% tags=["remove-input"]
-# Why a sharp score does not mix
+# Text: why a sharp score does not mix
 say(
     """
 To get from one solution to a different one, the chain must pass through a miss or redraw a whole
@@ -253,11 +253,11 @@ except NotConverged as error:
 # mostly for a correct prefix:
 
 # %% tags=["remove-input"]
-# The list world's partial credit
+# Source: the list world's partial credit
 source(ListWorld.credit)
 
 # %% tags=["hide-input"]
-# Follow 1,000 particles for six moves
+# Code: follow 1,000 particles for six moves
 stages = []
 for particles, log_weights in sweep(Problem.of(world, "abcdcb", 6), 1000, random.Random(seed)):
     weights = Counter()
@@ -296,7 +296,7 @@ plan(world, "edcbaabcdeedcbaabcdeedcbaabcde", "smc", seed=seed)
 # just the size:
 
 # %% tags=["remove-input"]
-# The world of sizes
+# Source: the world of sizes
 source(symbols_last.Sizes)
 
 # %% [markdown]
@@ -307,7 +307,7 @@ source(symbols_last.Sizes)
 # in what order, and read their symbols off the target:
 
 # %% tags=["remove-input"]
-# From a plan of sizes to a plan of symbols
+# Source: from a plan of sizes to a plan of symbols
 source(symbols_last.survivors, symbols_last.spell)
 
 # %% [markdown]
@@ -331,7 +331,7 @@ print(f"one draw has {len(drawn)} moves, and hits: {note.apply_moves('', drawn) 
 # million tries, MCMC with the note's 50,000 steps, and SMC with 1,000 particles, one run each.
 
 # %% tags=["hide-input"]
-# Read the stored runs, and plot success and cost
+# Code: read the stored runs, and plot success and cost
 runs = results.read("scaling").replace({"mcmc": "MCMC", "smc": "SMC"})
 by_length = runs.groupby(["length", "method"], sort=False)
 panels = {
@@ -351,7 +351,7 @@ show(
 )
 
 # %% tags=["remove-input"]
-# What the figure shows of SMC
+# Text: what the figure shows of SMC
 solved = runs[runs.method == "SMC"].solved
 say(f"""
 With the list world's own credit, SMC solves {solved.sum()} of these {len(solved)} targets. But **solving is not the same
@@ -377,13 +377,13 @@ smc[[3, 4, 6, 10, 20, 30, 100]].map("{:.2g}".format).to_frame("SMC's evidence / 
 # plan is. The last two rows are `plan`, which has no counterpart.
 
 # %% tags=["remove-input"]
-# The stored timings
+# Table: the stored timings
 bench = results.read("planning", results.BENCHMARKS)
 bench.set_index(["target", "method", "system"]).round(2)
 
 
 # %% tags=["remove-input"]
-# What the timings show
+# Text: what the timings show
 seconds = bench.pivot_table("median seconds", "method", "system")
 ratio = seconds.WebPPL / seconds.flexibit
 theirs, ours = (bench[bench.method == "smc"].iloc[i] for i in (0, 1))
@@ -470,7 +470,7 @@ infer(hopeful)
 # %% [markdown]
 # The planner is sure of the bet that does worst on average. Its posterior is correct: whoever won 5
 # did take that bet. But the condition has chosen the luck as well as the action, and a player can
-# choose only the action. The last exercise mends this.
+# choose only the action. The last exercise mends this, and *Luck, and how to act* goes further.
 #
 # ## Summary
 #

@@ -51,31 +51,42 @@ plan(TableWorld(fb.DoorKey(), start), goal, "exact")
 # counts as distance 1.
 
 # %% tags=["hide-input"]
+# Code: error against time, for each method
 runs = results.read("goal-query")
 points = runs.groupby(["name", "method", "budget"], sort=False).agg(
     seconds=("seconds", "median"), distance=("distance", "mean")
 )
-curves = points.reset_index().pivot_table("distance", "seconds", "name", sort=False).sort_index()
-figure = plots.lines(curves, "seconds", "distance from the exact posterior", log="xy", height=3.8)
+curves = points.reset_index().pivot_table("distance", "seconds", ["method", "name"], sort=False)
+searches = curves[["rejection", "smc", "mcmc"]].droplevel("method", axis=1)
+networks = curves[["rollouts", "corrected"]].droplevel("method", axis=1)
+panels = {
+    "Searches": searches.drop(columns="MCMC, weight 1").rename(columns={"MCMC, weight 10": "MCMC"}),
+    "Networks": networks,
+}
+panels = {title: each.sort_index() for title, each in panels.items()}
+figure = plots.lines(panels, "seconds", "distance from the exact posterior", log="xy", height=3.4)
 
 # %% tags=["remove-cell"]
+# Code: the single passes, and the training time
 one_pass = points.xs("one pass", level="method").droplevel("budget")
 sweep = results.read("sweep-500")
 training = sweep[(sweep.regime == "random") & (sweep.seed == 0)].training_s.iloc[0]
 
 # %% tags=["remove-input"]
+# Figure: error against time
 show(
     figure,
     "goal-query",
-    caption="""Means over seeds for each budget. The leftmost point of each network is its single pass, and the others
-    are rollouts. `doorkey-best` is the model of *How close to Bayes?*.""",
-    alt="Error against time on log axes. Rejection and SMC fall steadily, MCMC falls later, the plain network levels off, the better one gets closer, and the corrected network keeps falling at a higher cost.",
+    caption="""Each point is the mean over several seeds for one budget of samples. The two networks' curves are
+    their rollouts. `doorkey-best` is the model of *How close to Bayes?*.""",
+    alt="Two panels of error against time on log axes. On the left, rejection and SMC fall steadily and MCMC falls later. On the right, the plain network levels off, the better one gets closer, and the corrected one keeps falling at a higher cost.",
 )
 
 # %% tags=["remove-input"]
+# Text: search passes the networks
 say(f"""
-One pass takes {1000 * one_pass.seconds["doorkey"]:.1f} ms and lands {one_pass.distance["doorkey"]:.2f} from the truth,
-or {one_pass.distance["doorkey-best"]:.2f} for the better model. Rejection and SMC soon pass both. A network's
+A single pass is not drawn, since it has no budget to vary. It takes {1000 * one_pass.seconds["doorkey"]:.1f} ms and lands {one_pass.distance["doorkey"]:.2f} from the truth,
+or {one_pass.distance["doorkey-best"]:.2f} for the better model. Rejection and SMC soon pass both, and the rollouts too. A network's
 error is bias, which more time cannot remove, while the searches go on improving. So does the
 network once it is corrected, though each of its proposals costs far more than a random one.
 """)
@@ -85,6 +96,7 @@ network once it is corrected, though each of its proposals costs far more than a
 # is the same however rare the goal is, which the next section puts to use.
 
 # %% tags=["remove-input"]
+# Text: the race is not even
 say(f"""
 The comparison is not even in other ways. The searches were handed the true world and teacher. The
 plain network had 500 trajectories, and {training:.0f} seconds of training that the
@@ -117,6 +129,7 @@ learned = plan(world, "abcd", "importance", proposal=proposer, samples=proposals
 learned
 
 # %% tags=["hide-input"]
+# Code: three posteriors over plan length
 posteriors = {
     "weighted proposals": learned,
     "SMC, as many particles": plan(world, "abcd", "smc", samples=proposals, check=False, seed=seed),
@@ -126,6 +139,7 @@ lengths = pd.DataFrame({name: each.lengths for name, each in posteriors.items()}
 figure = plots.bars(lengths, "moves in the plan", "posterior probability", height=2.7)
 
 # %% tags=["remove-cell"]
+# Code: the stored trials
 trials = results.read("list-world")
 four = trials[trials.length == 4]
 scaling = results.read("scaling")
@@ -134,6 +148,7 @@ rejection /= math.exp(world.log_evidence(4))
 per_sample = four.seconds.mean() / four.effective_share.mean()
 
 # %% tags=["remove-input"]
+# Figure: the posterior over plan length
 show(
     figure,
     "proposal",
@@ -142,6 +157,7 @@ show(
 )
 
 # %% tags=["remove-input"]
+# Text: how often proposals hit
 say(f"""
 Over all sixty held-out targets, {four.hit_rate.mean():.0%} of proposals hit, and
 {four.hit_rate.min():.0%} on the worst of them. Rejection needs {1 / posteriors["exact"].evidence:,.0f}
@@ -153,6 +169,7 @@ value (mean and standard error over targets).
 # ## Where it stops helping
 
 # %% tags=["hide-input"]
+# Code: the trials by length of target
 by_length = trials.groupby("length")
 panels = {
     "Proposals": by_length[["hit_rate", "effective_share"]]
@@ -164,6 +181,7 @@ labels = ["share of proposals", "estimate / exact, median"]
 figure = plots.lines(panels, "symbols in the target", labels)
 
 # %% tags=["remove-input"]
+# Figure: where proposals stop helping
 show(
     figure,
     "proposal-limits",
@@ -179,6 +197,7 @@ show(
 # needs no training.
 
 # %% tags=["remove-input"]
+# Text: when training pays for itself
 say(f"""
 Training is the other cost. Making the data and training took {four.training_s.iloc[0]:.0f}
 processor seconds. After that an effective sample costs {1000 * per_sample:.1f} ms, against
@@ -199,17 +218,29 @@ processor seconds. After that an effective sample costs {1000 * per_sample:.1f} 
 # **1.** How much of the exact posterior over *whole plans* does each sampler get right?
 
 # %% tags=["hide-cell"]
-truth = posteriors["exact"]
+# Solution: add up the probability that the two share
+truth, shared = posteriors["exact"], []
 for name in "weighted proposals", "SMC, as many particles":
     found = posteriors[name].probabilities
-    overlap = sum(min(p, truth.probability(moves)) for moves, p in found.items())
-    print(f"{name}: {len(found)} of {len(truth.probabilities)} plans, overlap {overlap:.0%}")
+    shared.append(sum(min(p, truth.probability(moves)) for moves, p in found.items()))
+say(f"""
+The weighted proposals share {shared[0]:.0%} of their probability with the exact posterior, and SMC
+{shared[1]:.0%}. There are {len(truth.probabilities):,} plans in all, so this is a much harder test than their lengths were.
+""")
 
 # %% [markdown]
 # **2.** If long plans are the trouble at five symbols, then allowing at most seven moves should
 # mend the evidence. Does it?
 
 # %% tags=["hide-cell"]
+# Solution: restrict the lengths, and compare with the exact evidence
 options = {"target": "edcba", "lengths": range(8)}
 guess = plan(world, method="importance", proposal=proposer, check=False, seed=seed, **options)
-print(f"estimate / exact: {guess.evidence / plan(world, method='exact', **options).evidence:.2f}")
+ratio = guess.evidence / plan(world, method="exact", **options).evidence
+say(
+    f"""
+    It does. The estimate is now {ratio:.2f} times the exact evidence, so the network can handle five symbols, as
+    long as the plans are no longer than those that it was trained on.
+    """,
+    holds=abs(ratio - 1) < 0.25,
+)

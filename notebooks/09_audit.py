@@ -44,19 +44,20 @@ from flexibit.queries.filling import fill
 # other did. That makes as many new episodes as we like out of the recorded steps, with no help
 # from the world's rules. Smoothing evens out how often each start and each action recurs. With
 # nothing left to memorise, a deeper network can train for longer. It
-# also sees the paper's masks mixed with five more, one of which hides single factors:
+# has four layers in place of two. Only a quarter of its masks are `random`. The others are the paper's tasks, and
+# some of our own, which hide single factors, teach rewards and prepare for drawing whole trajectories:
 #
 # ```python
-# extra = "outcome", "onward", "onward", "story", "story", "opening"
-# scheme = fb.masks.mixture(*["random"] * 3, "partial", *["all"] * 3, *extra)
+# extra = "outcome", "onward", "onward", "story", "story", "opening", "owed", "owed"
+# scheme = fb.masks.mixture(*["random"] * 4, "partial", *["all"] * 3, *extra)
 # recipe = fb.Recipe(
-#     steps=5300, batch=384, rate=0.02, decay=0.04, momentum=0.9, anneal=True,
+#     steps=6000, batch=384, rate=0.02, decay=0.06, momentum=0.9, anneal=True,
 #     spliced_episodes=1_000_000, smooth_splices=True, shape=fb.Shape(layers=4),
 # )
 # best = fb.train(data, scheme, splice=True, recipe=recipe)
 # ```
 #
-# Those settings were the best of five tried at full length, on fresh episodes that no test below uses.
+# Those settings were chosen among eight that were tried at full length, on fresh episodes that no test below uses.
 #
 # **Counted** is what a statistician would do with a world this small. It counts starts, actions and
 # transitions in the same 500 trajectories, smooths the counts, and runs exact inference on them.
@@ -80,6 +81,7 @@ excess = pd.DataFrame({name: rows.set_index("task").excess for name, rows in sto
 excess.assign(mean=excess.mean(axis=1)).round(3)
 
 # %% tags=["remove-input"]
+# Text: the best model's cost
 say(f"""
 That is the excess on each task, in nats, on the test set of the sweep. The best
 model took {best.training_s[0] / 60:.1f} processor minutes, and its file is
@@ -88,6 +90,7 @@ $t = 6$, and nothing is said of the key:
 """)
 
 # %% tags=["remove-cell"]
+# Code: the figures for the front page
 quote(
     best_excess=f"{excess.loc['best'].mean():.3f}",
     plain_excess=f"{sweep[sweep.regime == 'random'].excess.mean():.2f}",
@@ -104,12 +107,14 @@ pd.DataFrame(keys, pd.Index(map(str, world.layout.cells[:8]), name="the key bega
 # ## Thousands of random queries
 
 # %% tags=["remove-input"]
+# Text: how the queries are made
 say(f"""
 Eight tasks are few. So we cut {queries:,} queries from fresh episodes with random
 masks, and measure the KL divergence from the exact posterior for every hidden token.
 """)
 
 # %% tags=["hide-input"]
+# Code: the divergence on every query
 test = world.sample(queries, seed=4000 + seed)
 batch = test.snippets(10)
 mask = masks.draw("random", test.schema, batch, np.random.default_rng(seed))
@@ -132,6 +137,7 @@ panels = {
 figure = plots.lines(panels, "states and actions shown, of 20", "KL per hidden token", log="y")
 
 # %% tags=["remove-input"]
+# Figure: distance from the exact posterior
 show(
     figure,
     "audit-kl",
@@ -141,6 +147,7 @@ show(
 
 
 # %% tags=["remove-input"]
+# Text: where the networks are weak
 say(
     """
 The networks are good at the two ends. With nothing shown they recite the prior, and with nearly
@@ -162,6 +169,7 @@ to hold a step that was never counted.
 
 
 # %% tags=["hide-input"]
+# Code: the calibration of each model
 def of_hidden_tokens(beliefs):
     return np.concatenate(
         [each[hidden[:, :, i]].ravel() for i, each in enumerate(beliefs.values())]
@@ -179,6 +187,7 @@ gaps = pd.DataFrame({name: calibration(each) for name, each in {**answers, "exac
 figure = plots.lines(gaps, "probability given", "true minus given, in points")
 
 # %% tags=["remove-input"]
+# Figure: calibration
 show(
     figure,
     "audit-calibration",
@@ -187,6 +196,7 @@ show(
 )
 
 # %% tags=["remove-input"]
+# Text: all three are a little too sure
 say(
     """
 From 0.6 to 0.8, all three are a few points too sure, since they inherit the accidents of one small
@@ -205,6 +215,7 @@ its data more, which pays on the whole, but calibration alone would have chosen 
 # most badly.
 
 # %% tags=["hide-input"]
+# Code: each model's worst query
 worst, figures = {}, {}
 for name, answer in answers.items():
     row = kl[name][:, :, 0].sum(1).argmax()
@@ -213,6 +224,7 @@ for name, answer in answers.items():
     figures[name] = plots.marginal_rows(world.layout, rows, worst[name].pins.get("agent", {}))
 
 # %% tags=["remove-input"]
+# Figure: the worst answers
 for name, figure in figures.items():
     show(
         figure,
@@ -232,6 +244,7 @@ for name, figure in figures.items():
 # fill in one token, show it, and ask again:
 
 # %% tags=["remove-input"]
+# Source: the chain rule
 source(fill)
 
 
@@ -269,6 +282,7 @@ pd.DataFrame({name: consistency(each) for name, each in everyone.items()}).T.rou
 # ### Are the samples real?
 
 # %% tags=["remove-input"]
+# Text: what a valid sample is
 say(f"""
 A sample is **valid** if the world could have produced it, from a legal start, and it meets its
 conditions. One wrong token in thirty spoils it. We draw one for each of
@@ -303,14 +317,15 @@ valid.assign(mean=valid.mean(axis=1)).map("{:.0%}".format)
 # jumps: it strays too far from a pin, and then arrives there anyway.
 
 # %% tags=["remove-input"]
+# Text: choosing among proposals
 say(
     rf"""
-It can catch those itself, still with no environment, and by default it does. It draws 12 proposals
+It can catch those itself, still with no environment, and by default it does. It draws up to 12 proposals
 $x$, reads each back with the conditions $c$ hidden, and keeps one with probability proportional to
 $p(x) / q(x \mid c)$. A jump that looked fine on the way to a pin looks absurd without it. For a
-return, it also predicts each step's reward, and checks the sum. That lifts the share of valid
+return, it also predicts each step's reward, and checks the sum. It stops as soon as one proposal is good enough. That lifts the share of valid
 samples under conditions from {valid.loc["best, one proposal"].drop("nothing").mean():.0%} to
-{valid.loc["best"].drop("nothing").mean():.0%}, for about 15 times the work.
+{valid.loc["best"].drop("nothing").mean():.0%}.
 
 Validity could be bought by always drawing the likeliest path. So we also draw many samples for one
 query, and measure the total variation between their whole paths and the exact posterior. Exact
@@ -342,6 +357,7 @@ distances = {
 pd.Series(distances).round(2).to_frame("total variation").T
 
 # %% tags=["remove-input"]
+# Text: the samples near the truth
 say(
     """
 Choosing among proposals moves the samples towards the truth, and the world's own tables close the
@@ -358,6 +374,7 @@ rest of the gap.
 # return, and roll out each contestant greedily from them.
 
 # %% tags=["hide-input"]
+# Code: ask for each return in turn
 wishes = [fb.Query(return_to_go=wanted) for wanted in world.schema.returns]
 starts = fb.queries_from(fb.sample(exact, wishes, n=60, world=world, seed=seed), [0], returns=True)
 wanted = pd.Series([int(query.return_to_go) for query in starts])
@@ -370,6 +387,7 @@ labels = ["mean return achieved", "share that achieve it"]
 figure = plots.lines(panels, "return asked for", labels)
 
 # %% tags=["remove-input"]
+# Figure: the return asked for and achieved
 show(
     figure,
     "audit-returns",
@@ -378,6 +396,7 @@ show(
 )
 
 # %% tags=["remove-input"]
+# Text: who hits the return
 hits = panels["Exactly"]
 say(
     f"""
@@ -400,6 +419,7 @@ curves = by_size.pivot_table("excess", "trajectories", "model")[list(contestants
 figure = plots.lines(curves, "training trajectories", "mean excess, nats", log="xy")
 
 # %% tags=["remove-input"]
+# Figure: excess against the amount of data
 show(
     figure,
     "audit-data-size",
@@ -408,6 +428,7 @@ show(
 )
 
 # %% tags=["remove-input"]
+# Text: counting is ahead
 say(
     """
 Counting is ahead at every size, though by least at 50 trajectories. With more data the networks
@@ -421,6 +442,7 @@ changes = results.read("ablations").groupby("change", sort=False).excess.mean()
 figure = plots.bars(changes.to_frame(), "mean excess, nats", "", sideways=True, height=3.6)
 
 # %% tags=["remove-input"]
+# Figure: one change at a time
 show(
     figure,
     "audit-ablations",
@@ -429,6 +451,7 @@ show(
 )
 
 # %% tags=["remove-input"]
+# Text: splicing matters most
 say(f"""
 Splicing is what matters: without it, this recipe overfits badly. Training for longer is the other
 large gain, from the first bar to the shipped model's {excess.loc["best"].mean():.3f}. Depth helps a
@@ -447,11 +470,13 @@ little, and smoothing makes no difference in so short a run.
 # The plain recipe on random masks, with each backbone:
 
 # %% tags=["hide-input"]
+# Table: the backbones
 backbones = results.read("backbones").groupby("backbone", sort=False)
 by_backbone = backbones.agg(excess=("excess", "mean"), seconds=("training_s", "mean"))
 by_backbone.round({"excess": 3, "seconds": 0})
 
 # %% tags=["remove-input"]
+# Text: a GRU does better
 say(
     """
 No: on a world this small, a bidirectional GRU is better, and with one layer it is faster too. The
@@ -471,6 +496,7 @@ it has to learn each rule anew at every timestep, and 500 trajectories are too f
 # ($\beta = 3$) or contrary ($\beta = -1$). A few moves now reveal a great deal about the rest.
 
 # %% tags=["hide-input"]
+# Code: the moody teacher's results
 moody = results.read("memory")
 tasks = {"Cloning": ["bc"], "Future": ["future"], "Mean of all eight": list(masks.TASKS)}
 panels = {
@@ -480,6 +506,7 @@ panels = {
 figure = plots.bars(panels, "trajectories", ["excess, nats", "", ""], height=2.7)
 
 # %% tags=["remove-input"]
+# Figure: when the state is not Markov
 show(
     figure,
     "audit-memory",
@@ -497,13 +524,14 @@ show(
 # ## Summary: where the transformer loses
 
 # %% tags=["remove-input"]
+# Text: the summary
 say(f"""
-- Splicing and longer training cut the mean excess from {excess.loc["plain"].mean():.3f} to
+- Splicing, twice the depth, more kinds of mask and longer training cut the mean excess from {excess.loc["plain"].mean():.3f} to
   {excess.loc["best"].mean():.3f}, on the same 500 trajectories.
 - **Counting still wins**, at {excess.loc["counted"].mean():.3f} with no training, and it pulls far ahead
   with more data. If your states can be listed and are Markov, count.
-- A network is weak at long deductions, its answers do not form one distribution, and it cannot
-  tell that a query is impossible.
+- A network is weak at long deductions, and its answers do not form one distribution. It answers an impossible
+  query as if it were possible, so ask `fb.probability` first.
 - It earns its place when history matters, or when states are too many to count, as with
   *Real people*.
 """)
@@ -515,16 +543,32 @@ say(f"""
 # are valid?
 
 # %% tags=["hide-cell"]
-for order in "forward", "backward", "random":
-    drawn = fb.sample(contestants["best"], paper.FIGURE_5, n=200, order=order, world=world)
-    print(f"{order}: {drawn.met.mean():.0%}")
+# Solution: sample in three orders
+shares = {
+    order: fb.sample(
+        contestants["best"], paper.FIGURE_5, n=200, order=order, world=world
+    ).met.mean()
+    for order in ("forward", "backward", "random")
+}
+say(f"""
+Going forwards, {shares["forward"]:.0%} are valid. Backwards it is {shares["backward"]:.0%}, and in a random order
+{shares["random"]:.0%}. Exact inference would give 100% in each.
+""")
 
 # %% [markdown]
 # **2.** Splicing cannot invent a step. How many of the 500 trajectories are distinct, how many of
 # 5,000 spliced ones, and how many distinct state-action pairs does each set hold?
 
 # %% tags=["hide-cell"]
+# Solution: count the distinct episodes and steps
 recorded = world.sample(500, seed=0)
-for each in recorded, fb.markov.splice(recorded, 5000):
-    episodes = np.unique(each.tokens.reshape(len(each), -1), axis=0)
-    print(f"{len(episodes):,} episodes, {len(np.unique(each.tokens, axis=0))} pairs")
+both = recorded, fb.markov.splice(recorded, 5000)
+episodes = [len(np.unique(each.tokens.reshape(len(each), -1), axis=0)) for each in both]
+pairs = [len(np.unique(each.tokens, axis=0)) for each in both]
+say(
+    f"""
+    There are {episodes[0]:,} distinct recorded episodes, and {episodes[1]:,} spliced ones. But they hold {pairs[0]} and
+    {pairs[1]} pairs of a state and an action, so splicing has only put the same steps together in new ways.
+    """,
+    holds=pairs[1] <= pairs[0],
+)

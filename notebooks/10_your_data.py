@@ -11,36 +11,25 @@
 # %% [markdown]
 # # Bring your own data
 #
-# Nothing in the model, the masks or the queries knows about DoorKey. Once your episodes are
-# `fb.Trajectories`, you can train on them and ask the same questions. Only the checks against
-# `fb.Exact` need a world with tables.
+# Nothing in the model, the masks or the queries knows about DoorKey. So will it work on your data, and
+# how would you know? This chapter takes the same four steps through two tables: **read** it, **train** with
+# the defaults, get a **report card**, and then **ask**. It ends with an environment.
 #
-# | You have | Use |
+# | You have | Read it with |
 # | --- | --- |
-# | a Gymnasium environment and a policy | `fb.Trajectories.from_env(env, policy, episodes)` |
-# | a Minari dataset | `fb.Trajectories.from_minari(dataset)` |
 # | a table with one row per step, such as you load from a CSV file | `fb.Trajectories.from_frame(df, episode=, time=, states=)` |
 # | arrays | `fb.Trajectories.from_arrays(states, actions, rewards)` |
-#
-# `fb.train(data)` with no options is the place to start: it takes a minute or two, and prepares for
-# every query. This chapter works through three cases, with shorter runs to save time. *Limits and formats* has the fine print.
+# | a Gymnasium environment and a policy | `fb.Trajectories.from_env(env, policy, episodes)` |
+# | a Minari dataset | `fb.Trajectories.from_minari(dataset)` |
 #
 # To run this chapter, go to your copy of the repository, with Python 3.11 or later. Run
 # `pip install ".[notebooks]"`, and then `jupyter lab notebooks`.
 
 # %% tags=["parameters"]
 seed = 0
-steps = 600
-rollouts = 500
 progress = False
 
 # %%
-import os
-import warnings
-from importlib.util import find_spec
-from tempfile import TemporaryDirectory
-from unittest.mock import patch
-
 import gymnasium
 import numpy as np
 import pandas as pd
@@ -49,98 +38,258 @@ import flexibit as fb
 from flexibit import plots
 from flexibit.book import DATA, say, show
 
-# Annealing suits data that are too plentiful to memorise in so few steps.
-options = {
-    "recipe": fb.Recipe(steps=steps, anneal=True, decay=0.03),
-    "seed": seed,
-    "progress": progress,
-}
-
 # %% [markdown]
-# ## A slippery lake: the model expects luck
+# ## One long series: the weather
 #
-# On Gymnasium's FrozenLake ([Towers et al., 2024](https://arxiv.org/abs/2407.17032 "towers2024gymnasium")) the agent crosses 4 × 4 cells from cell 0
-# to the goal at 15, and a hole ends the episode. The ice is slippery, so a move goes as intended
-# only one time in three. The environment publishes its transition table, which gives us `fb.Exact`
-# for any policy. Its episodes end where the environment's do, or are cut off after 16 moves.
+# This table has four years of Seattle's daily weather, from the public records of NOAA, as the
+# `vega-datasets` package gives them. We keep the rain in millimetres, the day's highest temperature in
+# degrees Celsius, and a label for the kind of day.
+#
+# ### Read
+#
+# A column holds labels unless you list it in `continuous=`. With no `episode=` column, the table is one
+# series. Printing the result shows all that was worked out for you, so look at it before you go on.
 
 # %%
-lake = gymnasium.make("FrozenLake-v1")
-LEFT, DOWN, RIGHT, UP = range(4)
-habit = [
-    [DOWN, RIGHT, DOWN, LEFT],
-    [LEFT, LEFT, RIGHT, LEFT],
-    [UP, DOWN, DOWN, LEFT],
-    [LEFT, RIGHT, DOWN, LEFT],
-]
-policy = 0.9 * np.eye(4)[np.ravel(habit)] + 0.025
-tables = fb.Tables.from_env(lake, policy, horizon=16)
-
-crossings = tables.sample(20_000, seed=seed)
-scheme = fb.masks.mixture("random", "forward", "future", "outcome")
-skater = fb.train(crossings, scheme, context=17, **options)
-skaters = {"FlexiBiT": skater, "exact": fb.Exact(tables)}
-
+days = pd.read_csv(DATA / "seattle-weather.csv", parse_dates=["date"])
+numbers = ["precipitation", "temp_max"]
+weather = fb.Trajectories.from_frame(
+    days, time="date", states=[*numbers, "weather"], continuous=numbers
+)
+weather
 
 # %% [markdown]
-# Only a crossing pays, so asking for a return of 1 is asking for success. We look at what each
-# predictor then expects of the ice, and at what happens when it acts.
-
-
-# %% tags=["hide-input"]
-def lands(predictor, wanted):
-    query = fb.Query(obs={8: 10}, action={8: DOWN}, return_to_go=wanted)
-    return fb.marginals(predictor, query)["obs"][9, [9, 11, 14]]
-
-
-outcomes = ["slips left", "slips into\nthe hole", "goes down"]
-panels = {
-    title: pd.DataFrame({name: lands(each, wanted) for name, each in skaters.items()}, outcomes)
-    for title, wanted in [("Told nothing more", None), ("Told that it succeeds", 1)]
-}
-figure = plots.bars(panels, "after moving down from cell 10", "probability")
-
-# %% tags=["remove-input"]
-show(
-    figure,
-    "lake",
-    live=True,
-    caption="""What each predictor expects of one risky step, at $t = 8$.""",
-    alt="Told nothing, three outcomes are about equally likely. Told that it succeeds, the hole drops to zero and going down rises to three quarters.",
-)
+# ### Train
+#
+# We hold out the last fifth of the days, to judge the model by. `fb.train` needs no settings. It decides
+# for itself when to stop, which takes up to a minute or two.
 
 # %% tags=["nbval-ignore-output"]
-success = fb.Query(return_to_go=1)
-crossed = {
-    name: fb.rollout(
-        each, tables, success, n=rollouts, steps=16, greedy=False, seed=seed
-    ).met.mean()
-    for name, each in skaters.items()
-}
-crossed = pd.Series({"the teacher": crossings.returns.mean(), **crossed})
-crossed.map("{:.1%}".format).to_frame("really crosses").T
+earlier, later = weather.split(0.2, by="time")
+forecaster = fb.train(earlier, seed=seed, progress=progress)
+forecaster
 
-# %% tags=["remove-input"]
+# %% [markdown]
+# The model says which values it takes to be usual. A number far outside those, such as 9999 for "no
+# reading", is left out with a warning, so that it cannot blur the others.
+#
+# ### Get the report card
+#
+# The first question about any model is whether it beats something simple. `fb.compare` hides a held-out
+# step, shows some of the others, and asks for the hidden one. It asks about the **next step**, a step
+# **far ahead**, one in the middle of a **gap**, and one in the **past**. Then it puts the same questions
+# to the rivals that an analyst would try first.
+
+# %% tags=["nbval-ignore-output"]
+card = fb.compare(forecaster, earlier, later)
+card
+
+# %% [markdown]
+# Each question has two rows. The first is a **proper loss**, which rewards honest uncertainty as well as
+# a good guess, and lower is better. For labels it is the log-loss. For numbers it is the **CRPS**, which is in the
+# column's own units, and is just the error if the forecast is a single value. The second row is a plainer
+# measure.
+#
+# The last column is the model's loss less that of the best rival, with a 95% interval. The model *wins* if
+# the whole interval is below zero, *loses* if it is above, and otherwise *ties*.
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+# Text: the verdicts on the weather
+counts = card.verdicts.verdict.value_counts().reindex(["wins", "ties", "loses"], fill_value=0)
 say(
-    """
-Told that it succeeds, the model believes that the ice will be kind: the hole all but vanishes. Then
-it acts, on real ice, and still seldom crosses.
-""",
-    holds=crossed.max() < 0.2
-    and (told := panels["Told that it succeeds"].FlexiBiT).iloc[1] < 0.15 < 0.45 < told.iloc[2]
-    and abs(panels["Told nothing more"].FlexiBiT - 1 / 3).max() < 0.15,
+    f"""
+    Of these {counts.sum()} questions, the model wins {counts.wins}, ties {counts.ties} and loses {counts.loses}. That is
+    typical of a short series. Tomorrow's weather is mostly today's, and a linear forecast knows as much. The
+    network gains most where the season matters, and it is one model for all of the questions.
+    """,
+    holds=counts.loses <= 2 and card.verdicts.difference["far ahead", "temp_max"] < 0,
 )
 
 # %% [markdown]
-# This is no fault of training, since exact inference does the same. Conditioning asks what happened
-# in the episodes that succeeded, and mostly they were lucky ([Paster et al., 2022](https://arxiv.org/abs/2205.15967 "paster2022luck")). It does not
-# ask which actions *cause* success. In DoorKey the two are the same, because the agent's choices
-# are the only randomness. In a random world, read a conditioned answer as a story and not as a
-# plan.
+# ### Ask
 #
-# ## A continuous task: asking for more
+# `fb.forecast` gives a tidy table for the steps after the data end. A number has a mean and a standard
+# deviation, and a label has a probability.
+
+# %% tags=["nbval-ignore-output"]
+ahead = fb.forecast(forecaster, earlier, steps=len(later.to_frame()))
+ahead.head(7).round(2)
+
+# %% tags=["hide-input"]
+# Code: the forecast beside what happened
+warmth = ahead[ahead.factor == "temp_max"].reset_index()
+happened = later.to_frame().temp_max
+curves = pd.DataFrame({"forecast": warmth["mean"]}).set_axis(np.arange(1, len(warmth) + 1))
+figure = plots.lines(curves, "days ahead", "highest temperature, °C")
+(ax,), spread = figure.axes, 2 * warmth.deviation
+ax.fill_between(curves.index, warmth["mean"] - spread, warmth["mean"] + spread, alpha=0.2, lw=0)
+_ = ax.plot(curves.index, happened, "k.", ms=3)
+
+# %% tags=["remove-input"]
+# Figure: a forecast of the temperature
+show(
+    figure,
+    "weather",
+    live=True,
+    caption="""One forecast for all the held-out days, from March to December 2015. The line is its mean, the band
+    reaches two deviations to each side, and the dots are what happened.""",
+    alt="A line that rises to the summer and falls to the winter, in a band that holds nearly all of the dots.",
+)
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+# Text: how honest the band is
+inside = (abs(happened - warmth["mean"]) < spread).mean()
+say(
+    f"""
+    The model has found the seasons, in three years of data. An honest band of this width would hold about 95% of
+    the days, and this one holds {inside:.0%}.
+    """,
+    holds=inside > 0.85 and happened.corr(warmth["mean"]) > 0.75,
+)
+
+# %% [markdown]
+# ## Many short episodes: a help desk
 #
-# In MountainCarContinuous a weak car must rock itself up a hill. It earns 100 at the top, less the
+# This log has a row for each ticket on each day. It is simulated, by `scripts/make_tickets.py`. Tickets
+# last different numbers of days, and the last row of each has no action.
+
+# %%
+log = pd.read_csv(DATA / "tickets.csv")
+log.head(4)
+
+# %%
+roles = {"episode": "ticket", "time": "day", "states": ["status", "team"], "action": "step"}
+tickets = fb.Trajectories.from_frame(log, **roles)
+tickets
+
+# %% [markdown]
+# An episode has **terminated** if it came to an end of itself, and was not just cut off when the records
+# stopped. The table does not say which is which, so the reader made a guess, and tells us its rule. If you
+# know better, pass `terminated=`.
+#
+# With many episodes, we hold out whole ones. The card's `verdicts` are its short form, and there is now a
+# question about the action too.
+
+# %% tags=["nbval-ignore-output"]
+known, unseen = tickets.split(0.2, seed=seed)
+clerk = fb.train(known, seed=seed, progress=progress)
+verdicts = fb.compare(clerk, known, unseen).verdicts
+verdicts.round(2)
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+# Text: the verdicts on the tickets
+say(
+    f"""
+    Here the model wins {(verdicts.verdict == "wins").sum()} of {len(verdicts)}. The status, the team and the step depend on each other,
+    and each rival looks at only one of them.
+    """,
+    holds=(verdicts.verdict == "wins").mean() > 0.5,
+)
+
+# %% [markdown]
+# ### What happened in between?
+#
+# Suppose that a ticket was new on day 0, and that on day 5 engineering had resolved it.
+
+# %%
+query = fb.Query(status={0: "new", 5: "resolved"}, team={0: "front line", 5: "engineering"})
+story = fb.marginals(clerk, query, steps=6)
+figure = plots.beliefs(clerk.schema, story)
+
+# %% tags=["remove-input"]
+# Figure: the days between
+show(
+    figure,
+    "tickets",
+    live=True,
+    caption="""The probability of each label on days 0 to 5, given the two ends.""",
+    alt="Three heatmaps of status, team and step by day. The dark cells run from new through open and in review to resolved, and the team changes on day two or three.",
+)
+
+# %% tags=["remove-input"]
+# Text: the likely story
+say(
+    """
+    Most likely the ticket was triaged, escalated within a day or two, and in review on day 4.
+    `story.to_frame()` gives the same numbers as a table.
+    """,
+    holds=[clerk.schema.states[0].labels[i] for i in story["status"].argmax(1)[[1, 4]]]
+    == ["open", "in review"],
+)
+
+# %% [markdown]
+# ### How long will it take?
+#
+# The model has learned when tickets end, so its samples stop as real ones do. A marginal for day 8
+# means "if the ticket lasts that long", and `reached` is the chance that it does.
+
+# %%
+day = np.arange(12)
+lasting = pd.DataFrame(
+    {
+        "real tickets": (tickets.lengths[:, None] > day).mean(0),
+        "sampled": (fb.sample(clerk, n=1000, seed=seed).lengths[:, None] > day).mean(0),
+        "marginals, reached": fb.marginals(clerk, steps=12).reached,
+    }
+)
+figure = plots.lines(lasting, "day", "share of tickets that last so long", height=2.7)
+
+# %% tags=["remove-input"]
+# Figure: how long tickets last
+show(
+    figure,
+    "ticket-ends",
+    live=True,
+    caption="""How long tickets last: in the log, in 1,000 samples, and by the marginals.""",
+    alt="Three curves that start at one and fall together, to about a tenth by day eleven.",
+)
+
+# %% tags=["remove-input"]
+# Text: the three curves agree
+say("The three curves agree.", holds=(lasting.max(axis=1) - lasting.min(axis=1)).max() < 0.12)
+
+# %% [markdown]
+# ### Gaps and surprises
+#
+# With `gaps=True`, a blank cell or a skipped day is unobserved. Training passes over it, and
+# `fb.impute` fills it from both sides. We blank a third of the statuses, and see how many come back.
+
+# %% tags=["nbval-ignore-output"]
+truth = unseen.to_frame()
+blank = np.random.default_rng(seed).random(len(truth)) < 1 / 3
+gappy = fb.Trajectories.from_frame(
+    truth.assign(status=truth.status.mask(blank)), **roles, gaps=True
+)
+filled = fb.impute(clerk, gappy).to_frame()
+print(f"{(filled.status == truth.status)[blank].mean():.0%} of the blanks are filled in rightly.")
+
+# %% [markdown]
+# `fb.surprise` says how unexpected each step was, in nats, given those before it. This ticket is closed without ever
+# being answered:
+
+# %% tags=["nbval-ignore-output"]
+odd = pd.DataFrame(
+    {
+        "ticket": "X",
+        "day": range(4),
+        "status": ["new", "open", "with customer", "closed"],
+        "team": "front line",
+        "step": ["triage", "ask", "wait", None],
+    }
+)
+nats = fb.surprise(clerk, fb.Trajectories.from_frame(odd, **roles, terminated=True))
+nats.round(1)
+
+# %% tags=["remove-input"]
+# Text: what stands out
+say(
+    "The status on the last day stands out.", holds=nats.status.idxmax() == 3 and nats.status[3] > 3
+)
+
+# %% [markdown]
+# ## An environment: asking for more
+#
+# In MountainCarContinuous, from Gymnasium ([Towers et al., 2024](https://arxiv.org/abs/2407.17032 "towers2024gymnasium")), a weak car must rock itself up a hill. It earns 100 at the top, less the
 # fuel that it burned. Our scripted driver pushes the way the car is moving, with a hand that is
 # steady in some episodes and shaky in others.
 
@@ -160,48 +309,18 @@ def driver(observation):
 drives = fb.Trajectories.from_env(car, driver, episodes=300, seed=seed)
 drives
 
-
 # %% [markdown]
-# Offline datasets often come in Minari's format. If Minari is installed, we store these episodes as
-# a local dataset, and train on what we read back.
-
+# When it acts, a model sees its last `model.memory` steps, the present one included, and any goal or
+# return that you ask for. Training measures how many steps help to predict the teacher's action, and you
+# can set another number. Here we set it to 1. A longer history would give away how shaky the hand is, and
+# the model would copy that, whatever return we asked for. We also stop early, to save time.
 
 # %%
-def as_buffer(rows):
-    ends = [False] * (len(rows) - 2) + [True]
-    return minari.data_collector.EpisodeBuffer(
-        observations=rows[["obs_0", "obs_1"]].to_numpy(np.float32),
-        actions=rows[["action"]].to_numpy(np.float32)[:-1],
-        rewards=rows.reward.tolist()[:-1],
-        terminations=ends,
-        truncations=[False] * len(ends),
-    )
-
-
-if find_spec("minari"):
-    import minari
-
-    with (
-        TemporaryDirectory() as folder,
-        patch.dict(os.environ, MINARI_DATASETS_PATH=folder),
-        warnings.catch_warnings(action="ignore"),  # Minari would like an author and a description
-    ):
-        buffers = [as_buffer(rows) for _, rows in drives.to_frame().groupby("episode")]
-        minari.create_dataset_from_buffers("shaky-driver-v0", buffers, env=car)
-        drives = fb.Trajectories.from_minari("shaky-driver-v0")
-
-# %% [markdown]
-# Position, velocity and push are continuous, so the model predicts a mixture of normals for each,
-# in your units. Episodes are far longer than the context, so a rollout slides its window along and
-# takes the reward so far off the return. We keep the context short on purpose: a long history would
-# give away the driver's shakiness, and the model would have no need to heed the return.
-
-# %%
-pilot = fb.train(drives, fb.masks.mixture("bc", "reward"), context=3, **options)
+pilot = fb.train(drives, memory=1, steps=600, seed=seed, progress=progress)
 
 asked = [88, 91, 94, 97]
 queries = [fb.Query(), *(fb.Query(return_to_go=wanted) for wanted in asked)]
-cars = gymnasium.make_vec("MountainCarContinuous-v0", 100, "sync")  # side by side is far faster
+cars = gymnasium.make_vec("MountainCarContinuous-v0", 200, "sync")  # side by side is far faster
 found = fb.rollout(pilot, cars, queries, n=40, greedy=False, seed=seed + 1)
 cloned, *achieved = found.returns.reshape(len(queries), -1).mean(1)
 
@@ -210,6 +329,7 @@ table["teacher"] = drives.returns.mean()
 figure = plots.lines(table, "return asked for", "mean return achieved")
 
 # %% tags=["remove-input"]
+# Figure: the return that is achieved
 show(
     figure,
     "car",
@@ -220,185 +340,71 @@ show(
 )
 
 # %% tags=["remove-input", "nbval-ignore-output"]
+# Text: asking for more gets more
 say(
     f"""
 The clone averages {cloned:.1f} against its teacher's {drives.returns.mean():.1f}. Asking
 for more gets more, from {achieved[0]:.1f} up to {achieved[-1]:.1f}. A car that never reached the top would score below zero.
+This works because the car's world has no luck in it. If yours has, read *Luck, and how to act* first.
 """,
     holds=abs(cloned / drives.returns.mean() - 1) < 0.1 and achieved[-1] > achieved[0] + 1,
 )
 
 # %% [markdown]
-# ## A log in a CSV file: what happened in between?
+# ## The card on other tables
 #
-# The last case has no environment and no rewards. It is a help-desk log with a row for each ticket
-# on each day, simulated by `scripts/make_tickets.py`. Tickets last different numbers of
-# days, and the last row of each has no action.
+# `make bench` gets the default model's card on six tables. Three are real: all five columns of the weather, the games
+# of *Real people*, and ten years of monthly employment in four sectors, from the US Bureau of Labor
+# Statistics. This counts the verdicts, and gives the worst ratio of the model's loss to its best rival's:
 
-# %%
-log = pd.read_csv(DATA / "tickets.csv")
-log.head(4)
+# %% tags=["hide-input"]
+# Table: the verdicts on six tables
+from flexibit.experiments import results
 
-# %% [markdown]
-# Suppose that a ticket was new on day 0, and that on day 5 engineering had resolved it. What
-# probably happened? This is the whole program:
-
-# %%
-tickets = fb.Trajectories.from_frame(
-    log, episode="ticket", time="day", states=["status", "team"], action="step"
+rows = results.read("defaults", results.BENCHMARKS).query("part == 'cards'")
+ours, theirs = (
+    rows[(rows.who == "default") == each].set_index(["world", "measure"]) for each in (True, False)
 )
-known, unseen = tickets.split(0.2, seed=seed)
-clerk = fb.train(known, context=12, **options)
-
-query = fb.Query(status={0: "new", 5: "resolved"}, team={0: "front line", 5: "engineering"})
-story = {name: belief[:6] for name, belief in fb.marginals(clerk, query).items()}
-figure = plots.beliefs(clerk.schema, story)
+tally = ours.groupby("world", sort=False).verdict.value_counts().unstack(fill_value=0, sort=False)
+tally = tally.reindex(columns=["wins", "ties", "loses"], fill_value=0)
+tally["worst ratio"] = (ours.value / theirs.value).groupby("world").max().round(2)
+tally.rename_axis(index=None, columns=None)
 
 # %% tags=["remove-input"]
-show(
-    figure,
-    "tickets",
-    live=True,
-    caption="""The marginals of days 0 to 5, given the two ends.""",
-    alt="Three heatmaps of status, team and step by day. The dark cells run from new through open and in review to resolved, and the team changes on day two or three.",
-)
-
-
-# %% tags=["remove-input"]
-say(
-    """
-The ticket was triaged, escalated within a day or two, and in review on day 4. To measure such
-answers, we show the model only the first and last state of each held-out ticket, and let it guess
-the status on the days between.
-""",
-    holds=[clerk.schema.states[0].labels[i] for i in story["status"].argmax(1)[[1, 4]]]
-    == ["open", "in review"],
-)
-
-
-# %% tags=["nbval-ignore-output"]
-def between(g):
-    ends = (g.t == 0) | (g.t == g.end)
-    return fb.Mask(shown=g.state & ends, target=g.state & ~ends)
-
-
-batch = unseen.snippets(12)
-mask = fb.masks.draw(between, unseen.schema, batch, rng)
-hidden, real = mask.target[:, :, 0], batch.tokens[:, :, 0]
-guesses = {
-    "FlexiBiT": clerk.predict(batch.show(mask))["status"].argmax(-1),
-    "that day's commonest status": pd.DataFrame(known.snippets(12).tokens[:, :, 0])
-    .mode()
-    .to_numpy()[0],
-}
-right = pd.Series({name: (guess == real)[hidden].mean() for name, guess in guesses.items()})
-right.map("{:.0%}".format).to_frame("days guessed right")
-
-# %% tags=["remove-input"]
-say(
-    """
-The two ends say far more than the day alone does.
-""",
-    holds=right.iloc[0] > right.iloc[1] + 0.1,
-)
-
-# %% [markdown]
-# ### Ends
-#
-# The model has learned when tickets end, so its samples stop as real ones do. A marginal for day 8
-# means "if the ticket lasts that long", and `reached` is the chance that it does.
-
-# %%
-days = np.arange(12)
-lasting = pd.DataFrame(
-    {
-        "real tickets": (tickets.lengths[:, None] > days).mean(0),
-        "sampled": (fb.sample(clerk, n=1000, seed=seed).lengths[:, None] > days).mean(0),
-        "marginals, reached": fb.marginals(clerk).reached,
-    }
-)
-figure = plots.lines(lasting, "day", "share of tickets that last so long", height=2.7)
-
-# %% tags=["remove-input"]
-show(
-    figure,
-    "ticket-ends",
-    live=True,
-    caption="""How long tickets last.""",
-    alt="Three curves that start at one and fall together, to about a tenth by day eleven.",
-)
-
-# %% tags=["remove-input"]
-say(
-    """
-The three roughly agree, even after this short run.
-""",
-    holds=(lasting.max(axis=1) - lasting.min(axis=1)).max() < 0.15,
-)
-
-# %% [markdown]
-# ### Gaps and surprises
-#
-# With `gaps=True`, a blank cell or a skipped day is unobserved. Training passes over it, and
-# `fb.impute` fills it from both sides. We blank a third of the statuses, and see how many come back.
-
-# %% tags=["nbval-ignore-output"]
-roles = {"episode": "ticket", "time": "day", "states": ["status", "team"], "action": "step"}
-truth = unseen.to_frame()
-blank = np.random.default_rng(seed).random(len(truth)) < 1 / 3
-gappy = fb.Trajectories.from_frame(
-    truth.assign(status=truth.status.mask(blank)), **roles, gaps=True
-)
-filled = fb.impute(clerk, gappy).to_frame()
-print(f"{(filled.status == truth.status)[blank].mean():.0%} of the blanks are filled in rightly")
-
-# %% [markdown]
-# `fb.surprise` gives the nats of each step, given those before it. This ticket is closed without ever
-# being answered:
-
-# %% tags=["nbval-ignore-output"]
-odd = pd.DataFrame(
-    {
-        "ticket": "X",
-        "day": range(4),
-        "status": ["new", "open", "with customer", "closed"],
-        "team": "front line",
-        "step": ["triage", "ask", "wait", None],
-    }
-)
-nats = fb.surprise(clerk, fb.Trajectories.from_frame(odd, **roles))
-nats.round(1)
-
-# %% tags=["remove-input"]
-say(
-    """
-The status on the last day stands out.
-""",
-    holds=nats.status.idxmax() == 3 and nats.status[3] > 3,
-)
+# Text: where the default loses
+lost = tally[tally.loses > 0]
+say(f"""
+The default loses {tally.loses.sum()} of {len(ours)} comparisons: {"; ".join(f"{n} on {name}" for name, n in lost.loses.items())}.
+The employment table has only 96 months to learn from, and they hold one recession. With so little, trust
+the card and not the network. *Limits and formats* has the rest of the fine print.
+""")
 
 # %% [markdown]
 # ## Summary
 #
-# - Environments, datasets and tables all become `fb.Trajectories`, and the rest is unchanged.
+# - Read your data, and check what was worked out. Train with the defaults. Get the card, and only then ask.
 # - Factors may be labels or numbers. Episodes may have any length, gaps, and no actions.
-# - Where the world is random, conditioning on success expects luck.
+# - On a short series, expect a tie with a linear forecast. The network gains where columns depend on each other.
 #
 # ## Exercises
 #
-# **1.** Marginals are not a story. Draw three whole ones for the ticket above.
+# **1.** How likely is it that a ticket ever reaches engineering? Ask the model, and count in the log.
 
 # %% tags=["hide-cell", "nbval-ignore-output"]
-stories = fb.sample(clerk, query, n=3, seed=seed).to_frame()
-stories[stories.t < 5].pivot(index="episode", columns="t", values="step")
+# Solution: an event, asked of the model and of the data
+escalated = fb.ever(team="engineering")
+chance = fb.probability(clerk, escalated, samples=300)
+say(f"""
+The model says {chance.value:.0%}, give or take {100 * chance.error:.0f} points. In the log it is {escalated(tickets).mean():.0%}.
+""")
 
 # %% [markdown]
 # **2.** Delete a row from the middle of a ticket. What does `from_frame` say?
 
 # %% tags=["hide-cell"]
+# Solution: a skipped day is never passed over in silence
 try:
-    fb.Trajectories.from_frame(
-        log.drop(index=1), episode="ticket", time="day", states="status", action="step"
-    )
+    fb.Trajectories.from_frame(log.drop(index=1), **roles)
 except ValueError as error:
     print(error)
+say("It refuses the table, names the place, and says which argument would accept the gap.")

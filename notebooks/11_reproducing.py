@@ -35,7 +35,7 @@ from flexibit.experiments.tuning import SEEDS
 #
 # | Command | What it does | Minutes on two cores |
 # | --- | --- | --- |
-# | `make book` | runs the notebooks with papermill, and renders `_build/html` | about 4 |
+# | `make book` | runs the notebooks with papermill, and renders `_build/html` | about 6 |
 # | `make test` | pytest, nbval, and the figure and browser tests | about 11 |
 # | `make reproduce` | retrains the shipped weights and results | see below |
 # | `make bench` | measures speed, into `flexibit/shipped/benchmarks`; parts need Node and Chromium | about 60 |
@@ -60,6 +60,7 @@ stages = pd.DataFrame(about).T
 stages[["runs", "cpu_minutes"]].set_axis(["runs", "processor minutes"], axis=1)
 
 # %% tags=["remove-input"]
+# Text: how long the stages take
 say(f"""
 On two cores, Figure 6 at 500 trajectories takes about {stages.cpu_minutes["sweep-500"] / 2:.0f} minutes, or
 {stages.cpu_minutes["sweep-500"] / 2 * 6 / SEEDS[500]:.0f} with six seeds, and everything about {stages.cpu_minutes.sum() / 2:.0f}. The model `doorkey` is seed 0 of that figure's `random`
@@ -77,11 +78,28 @@ made_with.assign(machine=made_with.machine.str.split("; ")).explode(
 # %% [markdown]
 # The processors were virtual AMD EPYCs with two cores, with no GPU. `requirements.txt` pins the other versions.
 #
-# Each finished run is kept in `.runs`, under a key made of its whole configuration and a recipe
-# version. So you can stop at any time, and the same command carries on. A run whose process dies is
-# tried again. One that fails is reported at the end, and the others are kept. A run is made anew if
-# its scheme has come to draw other masks. If you change anything else that it computes, raise `RECIPE_VERSION` in `flexibit/experiments/runner.py`.
+# Each finished run is kept in `.runs`, so you can stop at any time, and the same command carries on. A run
+# whose process dies is tried again. One that fails is reported at the end, and the others are kept.
 #
+# ### Results that cannot go stale
+#
+# Each run has a **fingerprint**. One part of it is a digest of its settled recipe and its settings. The other is a
+# checksum of a few of its episodes, and of the masks and the network's inputs for a first batch. A finished run is reused
+# only for the same fingerprint, and `make test` fails if that of any stored table has changed. So a new
+# default, scheme, codec or world asks for its results to be remade, and a renamed function does not. The
+# fingerprint stops at the first batch, so after a change to the optimiser or to a query, you must remake them yourself.
+
+# %% tags=["remove-input"]
+# Text: the tables that were stamped and not remade
+stamped = stages.stamped.dropna() if "stamped" in stages else []
+if len(stamped):
+    say(f"""
+    The tables {", ".join(f"`{name}`" for name in stamped.index)} take hours. They were made by an earlier version, which trained
+    the same recipes on other random draws. `python -m scripts.stamp NAME` reruns a slice of such a table, and gives it the
+    present fingerprint only if the two agree to within the spread between seeds. Its provenance then says so.
+    """)
+
+# %% [markdown]
 # Training is not bit-stable between processors. Expect your tables to agree with these to about the
 # spread between seeds, and not digit for digit. So after `make reproduce` or `make bench`, run
 # `make notebooks baselines`, or `make test` will report the changed numbers.
@@ -108,18 +126,53 @@ made_with.assign(machine=made_with.machine.str.split("; ")).explode(
 #
 # The benchmarks of training, of planning and of the defaults are in their chapters.
 #
-# `make bench` also loads a shuffled table with `from_frame`, trains on it and imputes a fiftieth of
-# its cells, at two sizes. Memory
-# is the peak outside torch, whose share does not depend on the size of the data.
+# ### Every question
+#
+# `make bench ONLY=queries` times each kind of question with the shipped models, on one thread. It asks once with
+# a small input, and once with ten times as much. The last two columns are for the larger one: its peak memory
+# outside torch, and the share of its time that the network itself takes.
 
-# %%
-results.read("scale", results.BENCHMARKS).set_index("steps").round(1)
+# %% tags=["remove-input"]
+# Table: the time of each question
+timed = results.read("queries", results.BENCHMARKS).set_index(["world", "question"])
+small, large = timed.iloc[::2], timed.iloc[1::2]
+pd.DataFrame(
+    {
+        "small input": small["size"].map("{:,} ".format) + small.unit,
+        "seconds": small.seconds.map("{:.2f}".format),
+        "seconds for ten times as much": large.seconds.map("{:.2f}".format),
+        "megabytes": large.megabytes.map("{:.0f}".format),
+        "in the network": large["in the network"].map("{:.0%}".format),
+    }
+)
 
 # %% [markdown]
-# Memory and imputing grow in step with the data, and loading a little more, since it sorts. Training
-# stores no snippets but cuts each batch as it goes, so an update takes no longer.
+# Marginals, imputing and forecasts take one pass for each step. A sample takes one for each token, in turn, so
+# it is quicker to ask for many at once. Any question that takes over three seconds shows its progress.
 #
-# Last, it times the *Playground* in Chromium, from a click until the page is
+# ### Large tables
+#
+# `make bench ONLY=scale` reads a shuffled table with `from_frame`, trains on it for 200 steps, and imputes a
+# fiftieth of its cells. It does so at two sizes. Memory is again the peak outside torch.
+
+# %% tags=["remove-input"]
+# Table: time and memory at two sizes
+scale = results.read("scale", results.BENCHMARKS).set_index("steps")
+scale.round(1).rename("{:,} rows".format).rename_axis(None).T
+
+# %% tags=["remove-input"]
+# Text: how they grow
+grown = scale.iloc[1] / scale.iloc[0]
+say(f"""
+With ten times the rows, reading takes {grown["reading: seconds"]:.0f} times as long and imputing {grown["imputing: seconds"]:.0f} times.
+Training takes {grown["training: seconds"]:.1f} times as long, because it cuts each batch as it goes, and only its first look
+at the data grows.
+""")
+
+# %% [markdown]
+# ### The playground
+#
+# `make bench ONLY=playground` times the *Playground* in Chromium, in milliseconds from a click until the page is
 # laid out again.
 
 # %%
@@ -154,4 +207,4 @@ results.read("playground", results.BENCHMARKS).set_index("click").round()
 # The browser tests open every page in Chromium, and skip if there is none on the `PATH`.
 #
 # To publish the book, set `FLEXIBIT_REPOSITORY` to the repository's address, as the workflow does. That
-# fills in the install commands, and turns on the Colab and Binder buttons.
+# fills in the install commands, and turns on the Binder button.

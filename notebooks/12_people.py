@@ -52,6 +52,28 @@ steps = game.to_frame()
 steps[start : start + 3]
 
 # %% [markdown]
+# ## The report card
+#
+# As in *Bring your own data*, we first ask whether the model beats something simple. This is its log-loss less
+# that of the best rival, in nats, for each question and factor. Below zero, the model is ahead.
+
+# %%
+card = fb.compare(model, known, unseen, cases=400)
+card.verdicts.difference.unstack(0, sort=False).round(2).fillna("")
+
+# %% tags=["remove-input"]
+# Text: the verdicts
+counts = card.verdicts.verdict.value_counts().reindex(["wins", "ties", "loses"], fill_value=0)
+say(
+    f"""
+    It wins {counts.wins} of these, ties {counts.ties} and loses {counts.loses}. The ties are mostly far ahead and in the past, where the
+    shown steps say little, and nobody does much better than the usual value. The rest of this chapter asks about
+    nearer steps, and adds a stronger rival.
+    """,
+    holds=counts.wins > 2 * counts.loses,
+)
+
+# %% [markdown]
 # ## What happened in between?
 #
 # We blank everything between two moments, nine steps apart, and let `fb.impute` tell one whole story
@@ -66,6 +88,7 @@ moments = start + np.array([0, 2, 4, 7, 9])
 figure = plots.kitchen({"what happened": steps.iloc[moments], "one story": story.iloc[moments]})
 
 # %% tags=["remove-input"]
+# Figure: one story for the gap
 show(
     figure,
     "kitchen",
@@ -89,6 +112,7 @@ show(
 # on these three masks. Then all are fitted again with 30% of the training cells blanked.
 
 # %% tags=["hide-input"]
+# Code: the stored scores
 scores = results.read("overcooked")
 order = ["FlexiBiT", "FlexiBiT, fine-tuned", "whole-state chain", "chain for each factor"]
 
@@ -109,6 +133,7 @@ panels = {f"{blank:.0%} of training cells blank": nats.loc[blank] for blank in (
 figure = plots.bars(panels, "question", "nats per hidden token", height=3)
 
 # %% tags=["remove-input"]
+# Figure: log-loss on the test pairs
 show(
     figure,
     "kitchen-scores",
@@ -117,15 +142,21 @@ show(
 )
 
 # %% [markdown]
-# The same losses, with 95% intervals over the pairs, and then the share of tokens guessed right:
+# Here are the same losses, in **nats per hidden token**, with 95% intervals over the pairs:
 
 # %% tags=["remove-input"]
+# Table: nats per hidden token
 table("nats", asked[asked.predictor.isin(order)])
 
+# %% [markdown]
+# And this is the **share of hidden tokens guessed right**:
+
 # %% tags=["remove-input"]
+# Table: the share guessed right
 table("right", asked)
 
 # %% tags=["remove-input"]
+# Text: where the network wins
 less = 1 - nats[order[:2]].div(nats[order[2:]].min(axis=1), axis=0)
 between = less.loc[0, "in between"]
 by_pair = asked.query("blank == 0 and question == 'in between'").pivot(
@@ -140,17 +171,16 @@ say(
     because pairs differ, but it is ahead on {wins} of the 8. On what comes next it has
     {less.loc[(0, "next"), "FlexiBiT"]:.0%} less.
 
-    **On the partner, the default model loses** to the chain over whole states. Its training masks
-    almost never hide one player for ten steps on end. Fine-tuning on that mask turns the loss into
-    a win, at some cost to the forecast.
+    **On the partner, it wins by less**: {less.loc[(0, "partner"), "FlexiBiT"]:.0%}, or
+    {less.loc[(0, "partner"), "FlexiBiT, fine-tuned"]:.0%} after fine-tuning. Few of its training masks hide one player for ten
+    steps on end, so this is the question that gains most from practice.
 
     **Gaps hardly hurt it.** With 30% of the cells blank, few whole states are left to count, and
     that chain collapses. The network learns from whatever is there, and its lead in between grows
     to {less.loc[(0.3, "in between"), "FlexiBiT"]:.0%}.
     """,
-    holds=less.loc[(0, "partner"), "FlexiBiT"]
-    < 0
-    < less.loc[(0, "partner"), "FlexiBiT, fine-tuned"]
+    holds=(less.loc[0].FlexiBiT > 0).all()
+    and (less.loc[0].iloc[:, 1] - less.loc[0].FlexiBiT).idxmax() == "partner"
     and less.loc[(0.3, "in between"), "FlexiBiT"] > between["FlexiBiT"] > 0,
 )
 
@@ -165,6 +195,7 @@ oddest = int(surprises.total[2:-2].idxmax())
 surprises.iloc[[oddest]].round(1)
 
 # %% tags=["remove-input"]
+# Figure: the oddest step
 figure = plots.kitchen({"the oddest step": steps[oddest - 2 : oddest + 3]})
 factor = surprises.loc[oddest, model.schema.names].astype(float).idxmax()
 show(
@@ -179,12 +210,15 @@ show(
 # %% [markdown]
 # Nobody has labelled the truly odd moments. So to score this, we plant some: a state is replaced by
 # that of three steps later. The AUROC is the chance that a planted jump is found more surprising than a
-# real step. For the nearest known value, surprise is the number of factors that changed.
+# real step. For the nearest known value, surprise is the number of factors that changed. This table is the
+# **AUROC**, where 0.5 is a guess and 1 is perfect:
 
 # %% tags=["remove-input"]
+# Table: finding planted jumps
 table("auroc", scores[scores.question == "odd"])
 
 # %% tags=["remove-input"]
+# Text: the network earns nothing
 say(
     """
 Here the network earns nothing. Counting how many factors changed finds a jump just as well.
@@ -197,13 +231,16 @@ Here the network earns nothing. Counting how many factors changed finds a jump j
 # ## Do games without actions help?
 #
 # Suppose that only two games had their key presses recorded, and six more were merely watched. With
-# `gaps=True`, all eight can be trained on. These are losses on the test pairs:
+# `gaps=True`, all eight can be trained on. These are losses on the test pairs, in **nats per hidden token**:
 
 # %% tags=["hide-input"]
+# Table: games of states alone
 watched = results.read("overcooked-states").pivot(index="extra", columns="task", values="loss")
+watched /= [len(known.schema.states), len(known.schema.actions)]  # stored as sums over factors
 watched.rename_axis(index="games of states alone", columns=None).round(2)
 
 # %% tags=["remove-input"]
+# Text: they help
 saved = 1 - watched.loc[6] / watched.loc[0]
 say(
     f"""
@@ -228,6 +265,7 @@ figure = paper.figure6(sweep)
 verdicts.gains(sweep, "random+finetune", "specialist").round(2)
 
 # %% tags=["remove-input"]
+# Figure: the sweep on these games
 show(
     figure,
     "kitchen-sweep",
@@ -236,9 +274,11 @@ show(
 )
 
 # %% tags=["remove-input"]
+# Text: fine-tuning against specialists
 gain = verdicts.gains(sweep, "random+finetune", "specialist").drop("mean")
 say(f"""
-The table has the gain of fine-tuned random masks over each specialist, in nats. Of the {len(gain)}
+The table above the figure has the gain of fine-tuned random masks over each specialist, with its 95%
+interval. As in the paper, and in this figure, the nats are summed over the factors. Of the {len(gain)}
 tasks they clearly win {(gain.low > 0).sum()}, and clearly lose {(gain.high < 0).sum()}.
 """)
 
@@ -247,7 +287,7 @@ tasks they clearly win {(gain.low > 0).sum()}, and clearly lose {(gain.high < 0)
 #
 # - On real people, one model with every default fills in and forecasts better than counting does.
 # - It keeps that lead when the training data have gaps.
-# - A question far from its training masks needs fine-tuning, and gross anomalies need no network.
+# - Fine-tuning helps most on a question that is rare among its training masks. Gross anomalies need no network.
 #
 # ## Exercises
 #
@@ -255,7 +295,12 @@ tasks they clearly win {(gain.low > 0).sum()}, and clearly lose {(gain.high < 0)
 # hidden cells right?
 
 # %% tags=["hide-cell"]
-guesses = {"one draw": story, "best guess": fb.impute(model, gappy).to_frame()}
-for name, filled in guesses.items():
-    right = (filled == steps).loc[hidden, kitchen.STATES].to_numpy().mean()
-    print(f"{name}: {right:.0%}")
+# Solution: impute without drawing
+drawn, guessed = (
+    (filled == steps).loc[hidden, kitchen.STATES].to_numpy().mean()
+    for filled in (story, fb.impute(model, gappy).to_frame())
+)
+say(f"""
+The draw gets {drawn:.0%} right, and the best guesses {guessed:.0%}. Over many gaps the best guesses do better, but
+each is made on its own, so together they need not be a story that could have happened.
+""")

@@ -50,8 +50,8 @@ from flexibit.worlds.maze import FREE, cell_at
 # fb.rollout(model, Maze, n=100).returns.mean()
 # ```
 #
-# That model is shipped. It can also imagine, with no environment: here we pin a start, and a place far
-# beyond its ten-step context.
+# That model is shipped. It can also imagine, with no environment. Here we pin a start, and a place 200
+# steps later.
 
 # %%
 model = fb.load("maze")
@@ -65,6 +65,7 @@ query = fb.Query(
 dreams = fb.sample(model, query, n=imagined, seed=seed)
 
 # %% tags=["hide-input"]
+# Code: the three sets of paths
 paths = results.read("maze-paths")
 panels = {
     title: [steps for _, steps in table.groupby("episode")]
@@ -77,20 +78,27 @@ panels = {
 figure = plots.maze(panels)
 
 # %% tags=["remove-input"]
+# Figure: paths through the maze
 show(
     figure,
     "maze",
     live=True,
-    caption="""The first six test episodes, played by the teacher and by the greedy clone, and some imagined paths. A square is a start, and a star a goal.""",
+    caption="""The first six test episodes, played by the teacher and by the greedy clone, and some imagined paths.""",
     alt="Three mazes with coloured paths. The clone's follow the same corridors as the teacher's, and the imagined ones wind along the corridors from the top left corner to a star.",
 )
 
 # %% tags=["remove-input"]
+# Text: where the paths end
+ends = paths.groupby(["who", "episode"]).last()
+arrived = (np.hypot(ends.x - ends.goal_x, ends.y - ends.goal_y) < 0.5).groupby("who").sum()
 say(
-    """
-The clone follows the teacher's corridors. The imagined paths are drawn one number at a time, pushes
-and positions alike, and they too keep mostly to the corridors. But nothing except the model stops them
-at a wall, and some go through one. The next figure counts how many keep clear.
+    f"""
+A ring marks where each path ends. In these six episodes the teacher ends at its own star {arrived.teacher} times, and the
+clone {arrived.clone} times. A path that stops short has run out of time or taken a wrong turn, and may happen to end near
+another's star.
+
+The imagined paths are drawn one number at a time, pushes and positions alike, and they keep mostly to the
+corridors. But nothing except the model stops them at a wall. The next figure counts how many keep clear.
 """,
     holds=np.mean([cell_at(x, y) in FREE for x, y in dreams.tokens[:, :2]]) > 0.7,
 )
@@ -100,14 +108,21 @@ at a wall, and some go through one. The next figure counts how many keep clear.
 #
 # The paper's masks teach a model to act on ten steps of history. With real-valued states that goes
 # wrong: the best guess at the next action is to repeat the last one, and a model that has learned that
-# ignores its goal. So the default scheme adds a lesson of its own, on snippets of two steps:
+# ignores its goal. So the default also practises acting, on windows of two steps and with the past
+# actions hidden. This is the mask:
 
 # %% tags=["remove-input"]
+# Source: practice in acting
 source(masks.act)
 
 # %% [markdown]
-# A goal is shown at any distance, in part or whole, and the return is kept up to date. The rest of the
-# default is about real numbers:
+# A goal is shown at any distance, in part or whole, and the return is kept up to date. After training, held-out
+# episodes decide how many steps the model acts on, which is its `memory`. Here that is two, just enough to tell
+# the ball's velocity.
+#
+# For the other questions, a window has ten slots that need not be in a row. It holds the step that is asked
+# about, and the nearest steps on each side that show anything. So the pin at step 200 is in view from
+# the start. The rest of the default is about real numbers:
 #
 # - An input comes with its change since the last step, and with **sines and cosines** at four scales.
 # - An output is a **mixture** of five normals, and a greedy choice is the median of its heaviest mode.
@@ -117,6 +132,7 @@ source(masks.act)
 #   nearest shown values and their changes. The network only has to correct it.
 
 # %% tags=["hide-input"]
+# Code: one ingredient at a time
 changes = results.read("maze-ingredients").groupby("change", sort=False).mean(numeric_only=True)
 shares, clear = changes["return"] / changes.teacher, changes["clear of walls"]
 panels = {"Cloning": shares.round(2).to_frame("share"), "Imagining": clear.to_frame("share")}
@@ -124,26 +140,30 @@ labels = ["share of the teacher's return", "share of paths clear of the walls"]
 figure = plots.bars(panels, labels, "", sideways=True, height=2.6)
 
 # %% tags=["remove-input"]
+# Figure: what each ingredient is worth
 show(
     figure,
     "maze-ingredients",
-    caption="""One ingredient changed at a time, on one seed, after 2,000 steps. The paths are 50 samples of
+    caption="""One ingredient changed at a time, on one seed. The paths are 100 samples of
     200 steps, each from a test start.""",
-    alt="Two panels of five horizontal bars, one for each change to the default: the clone's share of the teacher's return, and the share of imagined paths that keep out of the walls.",
+    alt="Two panels of four horizontal bars, one for each change to the default: the clone's share of the teacher's return, and the share of imagined paths that keep out of the walls.",
 )
 
 # %% tags=["remove-input"]
+# Text: the ingredients
 say(f"""
-For cloning, the change that costs most is "{shares.idxmin()}", from {shares.iloc[0]:.0%} to {shares.min():.0%}. With no
-first guess, the share of imagined paths that keep out of the walls goes from {clear.iloc[0]:.0%} to
-{clear["no first guess"]:.0%}. With one seed, differences of five points are noise.
+For cloning, the change that costs most is "{shares.idxmin()}", from {shares.iloc[0]:.0%} to {shares.min():.0%}. With all
+the ingredients, {clear.iloc[0]:.0%} of imagined paths keep out of the walls for all 200 steps. That is the default's weak
+spot: the real ball often bumps a wall, and an imagined one may then sink in. With one seed and 100 paths, differences
+of five points in cloning, or ten in imagining, are noise.
 """)
 
 # %% [markdown]
 # ## The table
 #
-# Every row but ours has a context of five steps, the same inputs and outputs, and one schedule of 2,000
-# steps, or 600 more to fine-tune. No checkpoint is chosen. Each of three seeds has its own 900 episodes,
+# **Every row trains for about the same processor time** as our default does. A fine-tuned row spends half of it on
+# its mixture, and half on its task. Every row but ours has a context of five steps, the same inputs and outputs, and one
+# schedule. No checkpoint is chosen. Each of three seeds has its own 900 episodes,
 # its own pretraining and its own 200 test starts. For reward conditioning, we ask for 1.1 times the
 # return of the training episode with the nearest start and goal.
 #
@@ -153,6 +173,7 @@ first guess, the share of imagined paths that keep out of the walls goes from {c
 # brought up to date at each step.
 
 # %% tags=["hide-input"]
+# Table: mean returns in the maze
 runs = results.read("maze")
 teacher = runs.groupby("seed").teacher.first()
 # Starts differ between seeds, so each return is scaled by how the teacher did on the same ones.
@@ -161,11 +182,17 @@ by_row = runs.groupby(["model", "task"], sort=False).scaled
 means, margins = by_row.mean().unstack(sort=False), 4.303 * by_row.sem().unstack(sort=False)
 ours = means.map("{:.2f}".format) + " ± " + margins.map("{:.2f}".format)
 published = MAZE.map("{:.2f}".format).reindex(ours.index).fillna("")
+seconds = runs.groupby("model", sort=False).training_s.mean()
+seconds *= np.where(
+    seconds.index.str.contains("fine-tuned"), 2, 1
+)  # only the second half is stored
+ours["seconds"] = seconds.map("{:.0f}".format)
 pd.concat({"this book": ours, "published": published}, axis=1).rename_axis(
     index=None, columns=[None, None]
 )
 
 # %% tags=["remove-input"]
+# Text: what the table finds
 backbones = means.mean(axis=1).iloc[-5:]
 paper_rows = means.mean(axis=1).iloc[1:6]
 say(
@@ -193,7 +220,8 @@ say(
 # ## The same defaults elsewhere
 #
 # `make bench` runs `fb.train(data)` and then `fb.rollout`, with no options, in worlds that are unlike
-# each other. The rival is a plain MLP with two hidden layers, trained for one job at a time.
+# each other. The rival is a **small MLP**, a plain network with two hidden layers that sees the last two states and is
+# trained for one job at a time. It is not the table's "MLP on the window", which is a backbone of our model.
 #
 # - In the **ring**, a point mass goes round a block to one of three corners, and only one corner pays.
 # - The **lock** has five stages, each opened by its own action, and a teacher that acts at random.
@@ -203,27 +231,64 @@ say(
 # and have one seed each.
 
 # %% tags=["hide-input"]
+# Table: the defaults in eight worlds
 bench = results.read("defaults", results.BENCHMARKS)
-found = bench.pivot_table("value", ["world", "measure"], "who", sort=False)
-found[["default", "teacher", "MLP", "counted"]].map(
-    lambda x: "" if pd.isna(x) else f"{x:.3g}"
-).rename_axis(columns=None)
+
+
+def part(name):
+    rows = bench[bench.part == name]
+    return rows.pivot_table("value", ["world", "measure"], "who", sort=False)
+
+
+def tidy(table):
+    shown = table.map(lambda x: "" if pd.isna(x) else f"{x:.3g}")
+    return shown.rename(columns={"MLP": "small MLP"}).rename_axis(columns=None)
+
+
+found = part("acting")
+tidy(found[["default", "teacher", "MLP", "counted"]])
 
 # %% tags=["remove-cell"]
+# Code: the figures for the front page
 maze = found.loc["Maze2D", "share of the teacher's return"]
 quote(maze_default=f"{maze['default']:.0%}", maze_mlp=f"{maze['MLP']:.0%}")
 
 # %% tags=["remove-input"]
+# Text: level with the small MLP
 say(
     f"""
-**The default is level with the MLP.** In the maze it gets {maze["default"]:.0%} of the teacher's return, against
-{maze["MLP"]:.0%}. The MLP trains in a fraction of the time, but it must be trained anew for each job,
+**The default is level with the small MLP.** In the maze it gets {maze["default"]:.0%} of the teacher's return, against
+{maze["MLP"]:.0%}. There the MLP trains in {found.MLP["Maze2D", "seconds of training"]:.0f} seconds and the default in
+{found.default["Maze2D", "seconds of training"]:.0f}, but the MLP must be trained anew for each job,
 and it answers no other question.
 """,
     holds=abs(maze["MLP"] - maze["default"]) < 0.03,
 )
 
 # %% [markdown]
+# ### Long episodes
+#
+# In four more cases, what matters lies far from the step that is asked about. Each has one seed, and its
+# simplest rival.
+#
+# - In **Echo**, the teacher names the coin that was shown five steps ago.
+# - In **Drift**, a number wanders slowly, and long stretches of it are missing. The error is the root mean square.
+# - In **Calendar**, pupils leave school only at the end of a year, over 60 months.
+# - In **Panel**, a person's state seldom changes, but for half of the people it is tossed anew each year. A year of the 72
+#   months is missing.
+
+# %% tags=["hide-input"]
+# Table: long episodes
+far = part("long episodes").drop(columns="teacher")
+rivals = far.drop(columns="default")
+tidy(far[["default"]].assign(rival=rivals.max(axis=1))).assign(
+    **{"which is": rivals.idxmax(axis=1).replace("MLP", "small MLP")}
+)
+
+# %% [markdown]
+# Where the rival cannot see what matters, as with the coin and the calendar, the default is far ahead. Where the rival
+# is close to the best that can be done, as a straight line is across a gap, the default is level with it.
+#
 # ## Summary
 #
 # - With every default, one model clones, reaches far goals and aims at returns in worlds unlike DoorKey.
@@ -237,8 +302,13 @@ and it answers no other question.
 # pushed, and how sure is the model?
 
 # %% tags=["hide-cell", "nbval-ignore-output"]
+# Solution: the marginals of the two pushes
 start = fb.Query(x={0: -2.5}, y={0: 2.5}, goal_x={0: -2.5}, goal_y={0: 1.5})
-pushes = fb.marginals(model, start)
-pd.DataFrame(
-    {name: pushes[name][0] for name in ("action_0", "action_1")}, ["mean", "deviation"]
-).round(1)
+across, up = (fb.marginals(model, start)[name][0] for name in ("action_0", "action_1"))
+say(
+    f"""
+    Down, towards the goal. The push along y is {up[0]:.1f} ± {up[1]:.1f}, where −1 is the hardest, and along x it is
+    {across[0]:.1f} ± {across[1]:.1f}. Most of that doubt is the teacher's own shaky hand.
+    """,
+    holds=up[0] < -0.5,
+)

@@ -37,7 +37,6 @@ from torch import nn
 import flexibit as fb
 from flexibit import plots
 from flexibit.book import say, show
-from flexibit.predictor import Beliefs
 
 # %% [markdown]
 # ## One vector for each step
@@ -345,7 +344,7 @@ class Ours:
     def predict(self, evidence):
         tokens = torch.tensor(evidence.tokens).float()  # NaN where hidden, like ours
         returns = torch.tensor(evidence.return_to_go).float()
-        return Beliefs(infer(self.network, tokens, returns))
+        return infer(self.network, tokens, returns)
 
 
 # %% [markdown]

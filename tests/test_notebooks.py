@@ -12,10 +12,6 @@ from scripts.build_book import INSTALL
 from scripts.execute_notebooks import FOLDED, NOTEBOOKS, ROOT, cells_of, chapters
 
 each_chapter = pytest.mark.parametrize("source", chapters(), ids=lambda path: path.stem)
-# The two tests of folded cells cover these chapters. With all of them in it, use each_chapter.
-each_tidied_chapter = pytest.mark.parametrize(
-    "source", chapters(["01", "02", "04", "05", "06", "14"]), ids=lambda path: path.stem
-)
 
 
 def test_every_notebook_has_a_source():
@@ -39,7 +35,7 @@ def test_jupyterlab_opens_it_even_if_the_notebook_is_the_newer(source, tmp_path)
     assert lab.get(f"notebooks/{source.stem}.ipynb")["content"].cells
 
 
-@each_tidied_chapter
+@each_chapter
 def test_a_folded_cell_opens_with_a_comment_that_names_it(source):
     """JupyterLab shows only its first line."""
     firsts = [text.split("\n")[0] for _, text, tags in cells_of(source) if FOLDED & set(tags)]
@@ -47,7 +43,7 @@ def test_a_folded_cell_opens_with_a_comment_that_names_it(source):
     assert [line for line in firsts if not named.fullmatch(line)] == []
 
 
-@each_tidied_chapter
+@each_chapter
 def test_a_solution_ends_with_a_sentence(source):
     for cell in jupytext.read(source.with_suffix(".ipynb")).cells:
         if "hide-cell" in cell.metadata.get("tags", []):

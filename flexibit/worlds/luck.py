@@ -12,7 +12,7 @@ def gamble() -> Tables:
     outcomes = "none yet", "won 5", "lost 15", "won 1", "lost 6", "took 1"
     factors = (
         Factor("outcome", "state", outcomes),
-        Factor("bet", "action", ("big", "small", "none")),
+        Factor("bet", "action", ("wild", "poor", "safe")),
     )
     after, states = np.tile([[1, 2], [3, 4], [5, 5]], (6, 1, 1)), np.arange(6)
     rules = after, np.full(after.shape, 0.5), np.array([0, 5, -15, 1, -6, 1.0])[after]

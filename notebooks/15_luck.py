@@ -1,0 +1,376 @@
+# ---
+# jupyter:
+#   jupytext:
+#     formats: ipynb,py:percent
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Luck, and how to act
+#
+# Both halves of this book choose actions by assuming success. FlexiBiT is shown a return and asked for
+# an action, and the note's planner is told to `condition` on its target. Is that a good way to act? It
+# is in a world with no luck in it. This chapter shows exactly how it fails in the others, and then mends
+# it twice: once with a program, and once from data alone.
+#
+# To run this chapter, go to your copy of the repository, with Python 3.11 or later. Run
+# `pip install ".[notebooks]"`, and then `jupyter lab notebooks`.
+
+# %% tags=["parameters"]
+seed = 0
+episodes = 3000
+rollouts = 3000
+progress = False
+
+# %%
+from functools import cache
+
+import gymnasium
+import numpy as np
+import pandas as pd
+
+import flexibit as fb
+from flexibit.book import quote, say, show
+from flexibit.experiments import results
+from flexibit.planning import condition, draw, expectation, factor, infer, uniform_draw
+from flexibit.worlds import luck
+
+# %% [markdown]
+# ## A gamble, by hand
+#
+# You make one bet, and the game is over ([Paster et al., 2022](https://arxiv.org/abs/2205.15967 "paster2022luck")).
+#
+# | Bet | It pays | On average |
+# | --- | --- | --- |
+# | wild | 5 or −15, at even odds | −5 |
+# | poor | 1 or −6, at even odds | −2.5 |
+# | safe | 1, for sure | 1 |
+#
+# Our teacher picks a bet at random. We would like to do better, so we ask for the best return that was
+# ever seen, which is 5. By Bayes' rule,
+#
+# $$P(\text{bet} \mid \text{return} = 5) \;\propto\; P(\text{bet}) \; P(\text{return} = 5 \mid \text{bet}).$$
+#
+# The right-hand side is $\tfrac13 \cdot \tfrac12$ for the wild bet, and 0 for the other two. So the
+# answer is the wild bet, for certain, and that is the worst of the three.
+#
+# ## Three ways to the same mistake
+#
+# A masked network, exact inference and the planner all compute that one formula. The network learns it
+# from the teacher's episodes, `fb.Exact` works it out from the rules, and the planner tries every run
+# of a program.
+
+# %% tags=["nbval-ignore-output"]
+gamble, wish = luck.gamble(), fb.Query(return_to_go=5)
+gambler = fb.train(gamble.sample(episodes, seed=seed), steps=150, seed=seed, progress=progress)
+bets = {"wild": [5, -15], "poor": [1, -6], "safe": [1]}
+
+
+def hopeful():
+    bet = uniform_draw(list(bets))
+    condition(uniform_draw(bets[bet]) == 5)
+    return bet
+
+
+chosen = {
+    "the mask": fb.marginals(gambler, wish)["bet"][0],
+    "exact conditioning": fb.marginals(fb.Exact(gamble), wish)["bet"][0],
+    "the planner": [infer(hopeful).probability(bet) for bet in bets],
+}
+pd.DataFrame(chosen, list(bets)).T.round(2)
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+# Text: what the wish earns
+earned = fb.rollout(gambler, gamble, wish, n=rollouts, seed=seed).returns.mean()
+say(
+    f"""
+    All three take the wild bet. Over {rollouts:,} games, the network that was asked for 5 earns
+    {earned:.1f} on average. More data or a bigger network would not help, since exact inference does the same.
+
+    None of them has miscalculated. They were asked what the players who won 5 had done, and those players
+    did take the wild bet. But the condition picks out the coin's toss as well as the bet, and a player can
+    choose only the bet.
+    """,
+    holds=all(each[0] > 0.95 for each in chosen.values()) and earned < -4,
+)
+
+# %% [markdown]
+# ## A slippery lake
+#
+# The same mistake is harder to see over many steps. On Gymnasium's FrozenLake
+# ([Towers et al., 2024](https://arxiv.org/abs/2407.17032 "towers2024gymnasium")), an agent crosses 4 × 4 cells of ice, from
+# cell 0 at the top left to cell 15 at the bottom right. Crossing pays 1, and a hole ends the episode
+# with nothing. A move goes as intended only one time in three. Otherwise the agent slips to one side
+# or the other, but never backwards. It has 100 moves, and its teacher mostly heads straight for the far corner.
+#
+# Here is what exact inference expects of one risky move, down from cell 10, with a hole to its right:
+
+# %%
+lake = luck.lake()
+exact, (LEFT, DOWN, RIGHT, UP) = fb.Exact(lake), range(4)
+
+outcomes = {"slips left": 9, "slips into the hole": 11, "goes down": 14}
+expected = {}
+for told, wanted in {"told nothing more": None, "told that it crosses": 1}.items():
+    query = fb.Query(obs={8: 10}, action={8: DOWN}, return_to_go=wanted)
+    expected[told] = fb.marginals(exact, query)["obs"][9, list(outcomes.values())]
+pd.DataFrame(expected, list(outcomes)).T.round(2)
+
+# %% [markdown]
+# Once it is told that it crosses, it believes that the ice will be kind. The hole cannot happen, so
+# there is little reason to steer clear of it.
+#
+# ## The first remedy: average over the luck
+#
+# We want to choose the actions and leave the luck alone. So the luck goes in an inner `infer`, where no
+# condition can reach it, and the outer one sees only its **expectation**, which is its average outcome.
+# The **worth** of a move is the reward that it can expect, if every later move is chosen in the same
+# way. That makes the program a recursion.
+
+# %%
+slips = gymnasium.make("FrozenLake-v1").unwrapped.P  # by cell and move, three equal outcomes
+
+
+@cache
+def policy(cell, left):
+    def agent():
+        move = uniform_draw([LEFT, DOWN, RIGHT, UP])
+        factor(10_000 * worth(cell, move, left))  # so large that it all but picks the best
+        return move
+
+    return infer(agent)
+
+
+@cache
+def worth(cell, move, left):
+    def ice():
+        _, after, paid, over = uniform_draw(slips[cell][move])
+        return paid if over or left == 1 else worth(after, draw(policy(after, left - 1)), left - 1)
+
+    return expectation(infer(ice))
+
+
+# %% [markdown]
+# `cache` remembers each answer, so that a cell is worked out once for each number of moves left. We
+# start with few moves left and work up, which keeps the recursion shallow.
+
+# %%
+for left in range(1, 101):
+    planned = max(worth(0, move, left) for move in (LEFT, DOWN, RIGHT, UP))
+print(f"The program crosses {planned:.1%} of the time. The optimum is {lake.optimal_return():.1%}.")
+
+# %% [markdown]
+# This is **dynamic programming**, written as inference. It meets the optimum, but it had to be told the
+# rules of the ice.
+#
+# ## The second remedy: from data alone
+#
+# `fb.improve` needs only the teacher's episodes. It runs the same recursion, with recorded steps in
+# place of the rules. For a step from state $s$ by action $a$, which paid $r$ and led to $s'$, the network
+# learns the worth
+#
+# $$Q(s, a) \;\leftarrow\; r + \gamma \max_{a'} Q(s', a'),$$
+#
+# averaged over all such steps. This is **fitted Q-iteration**. The discount $\gamma$, 0.99 by default,
+# makes a later reward count a little less, so that the agent does not dawdle for ever. The maximum is
+# over actions that the data support, since the worth of any other would be a guess. After an end there
+# is nothing more to earn, but after a record that was merely cut short there is.
+#
+# It is still one network and a mask. The worth goes in the return's column, and is predicted from a
+# state and an action. Then a copy of the model learns to take the action of the greatest worth. That
+# takes about a minute.
+
+# %% tags=["nbval-ignore-output"]
+crossings = lake.sample(episodes, seed=seed)
+skater = fb.train(crossings, steps=300, seed=seed, progress=progress)
+better = fb.improve(skater, crossings, seed=seed, progress=progress)
+crossed = fb.rollout(better, lake, n=rollouts, seed=seed).returns.mean()
+
+# %% tags=["hide-input"]
+# Code: each policy as arrows, with its chance of crossing
+from flexibit.plots.style import BLUE, GREY, Sheet, centred, square, styled
+
+MAP, NOW = "SFFFFHFHFFFHHFFG", 10
+ice = [cell for cell in range(16) if MAP[cell] in "SF"]
+after, paid, over = (
+    np.array([[(slips[c][m] * 3)[:3] for m in range(4)] for c in range(16)])[..., i].astype(int)
+    for i in (1, 2, 3)
+)
+
+
+def backed_up(value):
+    """[cells, moves]: the chance of crossing after each move, from that in each cell."""
+    return (paid + (1 - over) * value[after]).mean(-1)
+
+
+# Bayes' rule at every step: the teacher's habit, times its chance of crossing after each move.
+habit, by_teacher, by_wish = lake.policy[:16], np.zeros(16), np.zeros(16)
+for t in reversed(range(100)):
+    lucky = habit * backed_up(by_teacher)
+    by_teacher = lucky.sum(1)
+    wishful = (lucky + 1e-300 * habit) / (by_teacher[:, None] + 1e-300)
+    by_wish = (wishful * backed_up(by_wish)).sum(1)
+    if t == NOW:
+        conditioned = wishful[ice]
+
+learned = [fb.marginals(better, fb.Query(obs={0: cell}))["action"][0] for cell in ice]
+best = [[policy(cell, 100 - NOW).probability(move) for move in range(4)] for cell in ice]
+panels = {
+    f"The teacher\ncrosses {by_teacher[0]:.0%}": habit[ice],
+    f"Conditioned on crossing\ncrosses {by_wish[0]:.0%}": conditioned,
+    f"The improved model\ncrosses {crossed:.0%}": learned,
+    f"The optimum\ncrosses {planned:.0%}": best,
+}
+
+
+@styled
+def arrows(panels):
+    sheet = Sheet(panels, None, 2.5, sharey=True)
+    for ax, chances in sheet.panels(panels.values(), "column", "row"):
+        for cell, kind in enumerate(MAP):
+            square(
+                ax, (cell % 4, cell // 4), fc={"H": GREY, "G": "#CDEBDD"}.get(kind, "w"), ec=GREY
+            )
+            word = {"H": "hole", "G": "goal"}.get(kind, "")
+            centred(ax, (cell % 4, cell // 4), word, size=8, c="w" if kind == "H" else "k")
+        for cell, row in zip(ice, chances, strict=True):
+            for p, way in zip(row, np.array([[-1, 0], [0, 1], [1, 0], [0, -1]]), strict=True):
+                if p > 0.1:
+                    look = {
+                        "width": 0.07 * p,
+                        "head_width": 0.26 * p**0.5,
+                        "head_length": 0.2 * p**0.5,
+                    }
+                    reach = 0.44 * p**0.5 * way
+                    ax.arrow(
+                        cell % 4,
+                        cell // 4,
+                        *reach,
+                        length_includes_head=True,
+                        color=BLUE,
+                        lw=0,
+                        **look,
+                    )
+        ax.set(xlim=(-0.5, 3.5), ylim=(3.5, -0.5), aspect=1, xticks=range(4), yticks=range(4))
+    return sheet.figure
+
+
+figure = arrows(panels)
+
+# %% tags=["remove-input"]
+# Figure: four policies on the lake
+show(
+    figure,
+    "lake",
+    live=True,
+    caption=f"""The move that each policy makes in each cell, at $t = {NOW}$. A longer arrow is a likelier move, and
+    moves under 10% are left out. The agent starts at the top left. The improved model's share of crossings is from
+    {rollouts:,} rollouts, and the others are exact.""",
+    alt="Four boards of arrows. The teacher's and the conditioned ones are nearly alike, and point towards the goal. Those of the improved model and of the optimum point away from the holes, and often into the edge of the lake.",
+)
+
+# %% tags=["remove-input", "nbval-ignore-output"]
+# Text: what the arrows show
+told = fb.marginals(exact, fb.Query(obs={NOW: 10}, return_to_go=1), steps=NOW + 1)["action"][NOW]
+say(
+    f"""
+    Conditioning keeps the teacher's habits, and lifts its crossings only from {by_teacher[0]:.0%} to
+    {by_wish[0]:.0%}. The good policies look odd, since they often push against the edge of the lake. But the
+    agent never slips backwards, so a move straight *away* from a hole can never fall into it. They wait, safely,
+    until a slip carries them the right way. The improved model has found that in episodes that seldom
+    crossed, and it crosses {crossed:.0%} of the time.
+    """,
+    holds=crossed > 0.6 and by_wish[0] < 0.2 and np.allclose(told, conditioned[ice.index(10)]),
+)
+
+# %% [markdown]
+# An improved model saves, loads and rolls out like any other. But it no longer describes the data, so it
+# refuses goals, returns and questions about states. Ask those of the model that it came from.
+#
+# ## How well does it work?
+#
+# `make bench` runs `fb.train` and then `fb.improve`, with every default, on four games. The rival is the
+# same Q-iteration on **counted** tables, with no network. These are mean returns, over three seeds:
+
+# %% tags=["hide-input"]
+# Table: mean returns in four games
+bench = results.read("defaults", results.BENCHMARKS).query("part == 'luck'")
+names = {"default": "improved", "counted": "counted Q-iteration"}
+returns = bench.query("measure == 'mean return'").pivot_table("value", "world", "who", sort=False)
+returns = returns[["teacher", "asking for the best", "default", "counted", "optimum"]]
+shown = returns.rename(columns=names, index={"DoorKey, improved": "DoorKey"})
+shown.map(lambda x: "no tables" if pd.isna(x) else f"{x:.2f}").rename_axis(index=None, columns=None)
+
+# %% tags=["remove-input"]
+# Text: where counting wins
+lead = (returns.counted - returns.default) / (returns.counted - returns.teacher)
+on_ice = returns.loc["FrozenLake"]
+quote(lake_wish=f"{on_ice['asking for the best']:.0%}", lake_improved=f"{on_ice.default:.0%}")
+seconds = bench.query("measure == 'seconds of improving'").value
+say(
+    f"""
+    In every game, `improve` does far better than the teacher, and better than asking for the best return on
+    record. It took at most {seconds.max():.0f} seconds. **Counting does as well, and at once**, because
+    these games have few states, and each is seen many times. The network is at most
+    {max(lead.max(), 0):.0%} short of counting's gain over the teacher. It is for states that are too many to count,
+    or that are real numbers.
+    """,
+    holds=(returns.default > returns["asking for the best"]).all() and abs(lead).max() < 0.1,
+)
+
+# %% [markdown]
+# ## When conditioning is right after all
+#
+# - **When the agent's choices are the only randomness.** In DoorKey every move has one result, so an
+#   episode that earned a return shows a sure way to earn it again. You need only ask for a return that is
+#   possible from where you stand.
+# - **When you want to know what happened.** "They crossed, so how did they probably go?" is a question
+#   about the evidence, and luck is part of the true answer. Filling a gap, inferring the past and
+#   inferring someone's goal are all of this kind.
+#
+# ## Summary
+#
+# - A mask, exact conditioning and the note's planner are one computation. In a random world it picks the
+#   lucky episodes, and not the good actions.
+# - To act well, average over the luck and choose only the actions. With the rules, that is an
+#   expectation inside a recursion. With data, it is `fb.improve`.
+#
+# ## Exercises
+#
+# **1.** Ask the gamble for a return of 1, which the safe bet always pays. Is that a safe thing to ask for?
+
+# %% tags=["hide-cell"]
+# Solution: condition on a return of 1
+wild, poor, safe = fb.marginals(fb.Exact(gamble), fb.Query(return_to_go=1))["bet"][0]
+say(f"""
+No. A 1 also comes from the poor bet when it is lucky, so that bet is taken {poor:.0%} of the time. On
+average the wish earns {safe - 2.5 * poor:.2f}.
+""")
+
+# %% [markdown]
+# **2.** How many moves does the best policy need before it crosses at least half of the time?
+
+# %% tags=["hide-cell"]
+# Solution: read it off the recursion
+chances = {left: max(worth(0, move, left) for move in range(4)) for left in range(1, 101)}
+needed = min(left for left, chance in chances.items() if chance >= 0.5)
+say(f"""
+It needs {needed} moves, though the goal is only six away. Waiting for a safe slip takes time, and with 16
+moves the best that any policy can do is {chances[16]:.0%}.
+""")
+
+# %% [markdown]
+# **3.** `fb.rollout(..., allowed=rule)` keeps to the actions that a rule lists for each state. Forbid the
+# wild bet, and ask the network for a return of 5 again.
+
+# %% tags=["hide-cell", "nbval-ignore-output"]
+# Solution: a rule that lists the other two bets
+tamed = fb.rollout(gambler, gamble, wish, n=rollouts, allowed=lambda state: ["poor", "safe"])
+taken = tamed.to_frame().bet.mode()[0]
+say(f"""
+It takes the {taken} bet, and earns {tamed.returns.mean():.1f} on average. The rule is always obeyed, but it
+gives no reason to choose well among the bets that are left, since neither of them can pay 5.
+""")
