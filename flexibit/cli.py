@@ -18,14 +18,10 @@ def parser() -> argparse.ArgumentParser:
     commands = top.add_subparsers(dest="command", required=True)
     again = commands.add_parser("reproduce", help="retrain the shipped models and results")
     again.add_argument("stages", nargs="*", help=f"any of {', '.join(stages)} (default: all)")
-    again.add_argument(
-        "--out",
-        type=Path,
-        default=Path("flexibit-results"),
-        help="folder for the tables and weights (default: %(default)s)",
-    )
+    written = "folder for the tables and weights (default: %(default)s)"
+    again.add_argument("--out", type=Path, default="flexibit-results", help=written)
     again.add_argument("--runs", type=Path, help="folder of finished runs (default: OUT/runs)")
-    again.add_argument("--seeds", type=int, help="for the sweeps (default: 6 at 500, else 3)")
+    again.add_argument("--seeds", type=int, help="for the sweeps (default: 18 at 500, else 3)")
     again.add_argument("--device", default="cpu", help="where to train, such as cuda")
     where = again.add_mutually_exclusive_group()
     where.add_argument("--workers", type=int, help="local processes (default: one for each core)")
@@ -48,11 +44,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if args.command == "reproduce":
             from .experiments.reproduce import reproduce
 
-            runs = args.runs or args.out / "runs"
-            options = {
-                name: getattr(args, name) for name in ("workers", "scheduler", "device", "seeds")
-            }
-            reproduce(args.stages, args.out, runs, **options)
+            where = {"workers": args.workers, "scheduler": args.scheduler, "device": args.device}
+            reproduce(args.stages, args.out, args.runs or args.out / "runs", args.seeds, **where)
             print(f"Wrote the results to {args.out}")
         else:
             from .paper import write_figures

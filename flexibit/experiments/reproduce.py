@@ -44,25 +44,18 @@ def is_current(name: str, folder: Path = SHIPPED) -> bool:
     """Whether a stage would make its stored table again, as far as its fingerprint can tell."""
     stored = results.provenance(name, folder)
     now = fingerprint_of(job for _, job in STAGES[name](partial(results.read, folder=folder)))
-    return (
-        now["digest"] == stored.get("digest") and abs(now["checksum"] - stored["checksum"]) < 1e-4
-    )
+    is_alike = now["digest"] == stored.get("digest")
+    return is_alike and abs(now["checksum"] - stored["checksum"]) < 1e-4
 
 
 def reproduce(
-    stages: Sequence[str],
-    out: Path,
-    runs: Path,
-    *,
-    workers: int | None = None,
-    scheduler: str | None = None,
-    device: str = "cpu",
-    seeds: int | None = None,
+    stages: Sequence[str], out: Path, runs: Path, seeds: int | None = None, **where: Any
 ) -> None:
     """Run the stages, or all of them, and write each one's table and models to ``out``.
 
     A stage that builds on an earlier table takes it from ``out``, or else the shipped one.
-    ``seeds`` replaces the sweeps' own numbers of seeds.
+    ``runs`` keeps the finished runs, and ``seeds`` replaces the sweeps' own numbers of seeds.
+    ``where`` is the workers, scheduler and device, as for :func:`flexibit.sweep`.
     """
     for name in stages:
         if name not in STAGES:
@@ -73,13 +66,13 @@ def reproduce(
 
     out.mkdir(parents=True, exist_ok=True)
     failed = []
-    where: dict[str, Any] = {"workers": workers, "scheduler": scheduler, "device": device}
     for name in stages or STAGES:
         stage, command = partial(STAGES[name], read), f"flexibit reproduce {name}"
         if seeds is not None and name.startswith("sweep"):
             stage = partial(stage, seeds=whole("seeds", seeds))
             command = f"{command} --seeds {seeds}"
-        command += f" --device {device}" * (device != "cpu")
+        if where.get("device", "cpu") != "cpu":
+            command = f"{command} --device {where['device']}"
         done: dict[str, Result] = {}
         # A search reads its own table, and may then ask for more runs.
         while batch := list(stage()):
@@ -97,24 +90,13 @@ def reproduce(
         raise RuntimeError("\n".join(failed))
 
 
-def _store(
-    name: str,
-    batch: Sequence[tuple[dict[str, Any], Job]],
-    done: dict[str, Result],
-    out: Path,
-    command: str,
-) -> None:
+def _store(name: str, batch: Batch, done: dict[str, Result], out: Path, command: str) -> None:
     for labels, job in batch:
         if "ship" in labels and (model := done[job.key].model()):
             model.save(out / f"{labels['ship']}.safetensors")
     makers = pd.DataFrame([each.made_by for each in done.values()])
-    results.write(
-        name,
-        pd.DataFrame(runner.table_of(batch, done)),
-        out,
-        command=command,
-        **fingerprint_of(job for _, job in batch),
-        runs=len(done),
-        cpu_minutes=round(sum(each.seconds for each in done.values()) / 60, 1),
-        **{str(fact): "; ".join(sorted(set(each.dropna()))) for fact, each in makers.items()},
-    )
+    facts: dict[str, Any] = {"command": command, **fingerprint_of(job for _, job in batch)}
+    facts["runs"] = len(done)
+    facts["cpu_minutes"] = round(sum(each.seconds for each in done.values()) / 60, 1)
+    facts |= {str(fact): "; ".join(sorted(set(each.dropna()))) for fact, each in makers.items()}
+    results.write(name, pd.DataFrame(runner.table_of(batch, done)), out, **facts)

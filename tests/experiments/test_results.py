@@ -129,3 +129,10 @@ def test_the_command_gives_its_version_without_loading_torch():
         fb.__version__,
         "False",
     ]
+
+
+def test_the_help_gives_the_sweeps_own_numbers_of_seeds(capsys):
+    with pytest.raises(SystemExit):
+        cli.main(["reproduce", "--help"])
+    said = " ".join(capsys.readouterr().out.split())
+    assert f"{tuning.SEEDS[500]} at 500, else {tuning.SEEDS[50]}" in said
