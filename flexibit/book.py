@@ -8,7 +8,6 @@ import base64
 import inspect
 import io
 import textwrap
-from pathlib import Path
 from typing import Any
 
 from IPython.display import display
@@ -17,8 +16,6 @@ from PIL import Image
 
 from .network.storage import SHIPPED
 
-CHECKOUT = Path(__file__).parent.parent
-"""The repository, if the package is being run from it."""
 DATA = SHIPPED / "data"
 """The tables that the chapters read."""
 STALE = (

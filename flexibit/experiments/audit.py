@@ -1,13 +1,13 @@
 """A better model from the same 500 trajectories, and what each of its ingredients is worth."""
 
 from dataclasses import replace
+from functools import partial
 
 from .. import masks
 from ..network.backbones import BACKBONES, Shape
 from ..network.recipe import Recipe
 from .doorkey import counting, trial
-from .jobs import Batch
-from .tuning import Read
+from .jobs import Batch, Read
 
 EXTRA = "outcome", "onward", "onward", "story", "story", "opening", "owed", "owed"
 MIXED = masks.mixture(*["random"] * 4, "partial", *["all"] * 3, *EXTRA)
@@ -59,20 +59,15 @@ def backbones(read: Read) -> Batch:
 
 def data_size(read: Read) -> Batch:
     for size in 50, 500, 5000:
-        runs = {
-            "plain": trial(size=size),
-            "best": replace(SHORT_JOB, size=size),
-            "counted": counting(size),
-        }
-        yield from (({"model": name, "trajectories": size}, run) for name, run in runs.items())
+        yield {"model": "plain", "trajectories": size}, trial(size=size)
+        yield {"model": "best", "trajectories": size}, replace(SHORT_JOB, size=size)
+        yield {"model": "counted", "trajectories": size}, counting(size)
 
 
 def memory(read: Read) -> Batch:
     """The best recipe with and without splicing, and counting, where the state is not Markov."""
     for size in 500, 5000:
-        runs = {
-            "as recorded": trial("moody", 1000, 1500, size, scheme=MIXED, recipe=SHORT),
-            "spliced": trial("moody", 0, 1500, size, scheme=MIXED, recipe=SHORT, splice=True),
-            "counted": counting(size, "moody", 1500),
-        }
-        yield from (({"model": name, "trajectories": size}, run) for name, run in runs.items())
+        job = partial(trial, "moody", test=1500, size=size, scheme=MIXED, recipe=SHORT)
+        yield {"model": "as recorded", "trajectories": size}, job()
+        yield {"model": "spliced", "trajectories": size}, job(validation=0, splice=True)
+        yield {"model": "counted", "trajectories": size}, counting(size, "moody", 1500)

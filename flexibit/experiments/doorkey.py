@@ -1,6 +1,6 @@
 """A trial on DoorKey, where fresh episodes are free and the true answers are known."""
 
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,6 @@ from ..evaluation import Exam
 from ..exact import Exact
 from ..markov import Counted
 from ..network.recipe import Recipe
-from ..predictor import Predictor
 from ..worlds.doorkey.world import DoorKey
 from ..worlds.tables import Tables
 from .figure6 import Test, scores
@@ -32,9 +31,8 @@ def trial(
     test of 0, only the validation loss is reported.
     """
     job = {"scheme": "random", "recipe": Recipe(), **job}
-    return Job(
-        scored, {"teacher": teacher, "test": test}, _source(teacher, validation), size, **job
-    )
+    settings = {"teacher": teacher, "test": test}
+    return Job(scored, settings, _source(teacher, validation), size, **job)
 
 
 def counting(size: int, teacher: str = "paper", test: int = 3000) -> Job:
@@ -48,20 +46,18 @@ def scored(model: Any, teacher: str, test: int, only: str | None = None) -> Rows
     return scores({k: v for k, v in _test(teacher, test).items() if only in (None, k)}, model)
 
 
-def _counted(_: Predictor | None, size: int, teacher: str, test: int) -> Rows:
+def _counted(_: None, size: int, teacher: str, test: int) -> Rows:
     return scored(Counted(world_of(teacher).sample(size)), teacher, test)
 
 
 @cache
 def _source(teacher: str, validation: int) -> Data:
-    return partial(_episodes, teacher, validation)
+    def episodes(size: int, seed: int) -> tuple[Trajectories, Trajectories | None]:
+        sample = world_of(teacher).sample
+        held_out = sample(validation, seed=VALIDATION_SEED + seed) if validation else None
+        return sample(size, seed=seed), held_out
 
-
-def _episodes(teacher: str, validation: int, size: int, seed: int) -> tuple[Trajectories, Any]:
-    sample = world_of(teacher).sample
-    return sample(size, seed=seed), sample(
-        validation, seed=VALIDATION_SEED + seed
-    ) if validation else None
+    return episodes
 
 
 @cache
@@ -70,10 +66,8 @@ def world_of(teacher: str) -> Tables:
     if teacher != "moody":
         return DoorKey(teacher=teacher).tables
     keen, contrary = DoorKey(beta=3).tables, DoorKey(beta=-1).tables
-    both = {
-        name: np.concatenate([getattr(keen, name), getattr(contrary, name)])
-        for name in ("start", "policy", "next_state", "probability", "reward", "tokens")
-    }
+    names = "start", "policy", "next_state", "probability", "reward", "tokens"
+    both = {name: np.concatenate([getattr(keen, name), getattr(contrary, name)]) for name in names}
     both["start"] /= 2
     both["next_state"][len(keen.start) :] += len(keen.start)
     return Tables(keen.schema, keen.horizon, **both)
@@ -81,7 +75,8 @@ def world_of(teacher: str) -> Tables:
 
 @cache
 def _test(teacher: str, size: int) -> Test:
-    exact, drawn = Exact(world := world_of(teacher)), {}
+    world = world_of(teacher)
+    exact, drawn = Exact(world), {}
     for task, scheme in (RELEASED_TASKS if teacher == "released" else masks.TASKS).items():
         episodes = world.sample(size * NOISIER.get(task, 1), seed=TEST_SEED)
         exam = Exam.draw(episodes, scheme, exact.context, len(episodes), TEST_SEED)

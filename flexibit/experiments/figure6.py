@@ -1,6 +1,6 @@
 """Figure 6: train in every regime, and score each model on every task."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +15,8 @@ from .jobs import Batch, Job, Rows
 Test = Mapping[str, tuple[Exam, list[Answer] | None]]
 """By task: the one exam that every model sits, and the true answers if they are known."""
 Schemes = Mapping[str, str | Scheme]
+Rates = Mapping[Any, float]
+"""By regime, and the task or else ``"mixture"``: a rate to use in place of the recipe's."""
 
 
 def scores(test: Test, predictor: Predictor) -> Rows:
@@ -30,26 +32,20 @@ def scores(test: Test, predictor: Predictor) -> Rows:
     return rows
 
 
-def regimes(
-    base: Job, mixtures: Schemes, tasks: Schemes, recipe_for: Callable[[str, str], Recipe]
-) -> Batch:
-    """Each mixture, each fine-tuned to each task, and each task alone.
+def regimes(base: Job, tuning: Recipe, mixtures: Schemes, tasks: Schemes, rates: Rates) -> Batch:
+    """Each mixture, each fine-tuned to each task, and each task alone."""
 
-    ``recipe_for`` is told the regime, and the task or else ``"mixture"``.
-    """
-
-    def trial(regime: str, trained_on: str, **changes: Any) -> tuple[dict[str, Any], Job]:
-        job = replace(base, recipe=(recipe := recipe_for(regime, trained_on)), **changes)
-        return {
-            "regime": regime,
-            "trained_on": trained_on,
-            "seed": job.seed,
-            "rate": recipe.rate,
-        }, job
+    def trial(regime: str, trained_on: str, job: Job) -> tuple[dict[str, Any], Job]:
+        recipe = job.recipe or Recipe()
+        rate = rates.get((regime, trained_on), recipe.rate)
+        labels = {"regime": regime, "trained_on": trained_on, "seed": job.seed, "rate": rate}
+        return labels, replace(job, recipe=replace(recipe, rate=rate))
 
     for name, mixture in mixtures.items():
-        labels, parent = trial(name, "mixture", scheme=mixture, keep=True)
+        labels, parent = trial(name, "mixture", replace(base, scheme=mixture, keep=True))
         yield labels, parent
+        tuned = replace(base, recipe=tuning, parent=parent)
         for task, scheme in tasks.items():
-            yield trial(f"{name}+finetune", task, scheme=scheme, parent=parent)
-    yield from (trial("specialist", task, scheme=scheme) for task, scheme in tasks.items())
+            yield trial(f"{name}+finetune", task, replace(tuned, scheme=scheme))
+    for task, scheme in tasks.items():
+        yield trial("specialist", task, replace(base, scheme=scheme))

@@ -5,12 +5,13 @@ from __future__ import annotations
 import hashlib
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..data.trajectories import Trajectories
 from ..masking import Scheme
@@ -54,7 +55,8 @@ class Job:
     def run(self, model: Model | None, device: str = "cpu") -> tuple[Rows, Model | None]:
         if self.data is None:
             return self.measure(model, **self.settings), None
-        (data, validation), began = self.data(self.size, self.seed), time.thread_time()
+        data, validation = self.data(self.size, self.seed)
+        began = time.thread_time()
         options: dict[str, Any] = {"splice": self.splice, "seed": self.seed, "progress": False}
         options |= {"validation": validation, "init": model, "recipe": self.recipe}
         model = train(data, self.scheme, device=device, **options)
@@ -64,9 +66,9 @@ class Job:
         rows = [row | facts for row in self.measure(model, **self.settings)]
         return rows, model if self.keep else None
 
-    @cached_property
     def _probed(self) -> tuple[Model | None, dict[str, Any], float]:
-        init = self.parent._probed[0] if self.parent else None
+        """Its untrained model, its settled recipe, and the checksum of its first batch."""
+        init = self.parent._probed()[0] if self.parent else None
         if self.data is None:
             return init, {}, 0
         return _probe(self.data, self.size, self.scheme, self.recipe, init)
@@ -77,10 +79,10 @@ class Job:
 
         No name in the code is part of either. The checksum's last digits depend on the processor.
         """
-        _, recipe, checksum = self._probed
-        parent = self.parent.fingerprint if self.parent else ("", 0)
-        plain = [self.settings, self.size, recipe, self.splice, self.seed, self.about, parent[0]]
-        return digest(plain), checksum + parent[1]
+        _, recipe, checksum = self._probed()
+        parent, inherited = self.parent.fingerprint if self.parent else ("", 0)
+        plain = [self.settings, self.size, recipe, self.splice, self.seed, self.about, parent]
+        return digest(plain), checksum + inherited
 
     @cached_property
     def key(self) -> str:
@@ -89,8 +91,10 @@ class Job:
         return digest([name, self.keep, self.fingerprint[0], f"{self.fingerprint[1]:.7g}"])
 
 
-Batch = Iterator[tuple[dict[str, Any], Job]]
+Batch = Iterable[tuple[dict[str, Any], Job]]
 """Jobs, each with the labels that its rows get. A job labelled ``ship`` gives a shipped model."""
+Read = Callable[[str], pd.DataFrame]
+"""Gives a stage the table of an earlier one, by name."""
 
 
 def digest(plain: Any) -> str:
@@ -101,9 +105,8 @@ def checksum(table: np.ndarray) -> float:
     """A number that moves with any column of ``[..., columns]``, whatever its scale."""
     rows = np.nan_to_num(table.reshape(-1, table.shape[-1]).astype(float), nan=-1)
     weights = np.random.default_rng(0).random(rows.shape)
-    return float(
-        np.log1p(abs(rows * weights).mean(0) * 100).sum() + (np.tanh(rows) * weights).mean()
-    )
+    sizes = np.log1p(abs(rows * weights).mean(0) * 100)
+    return float(sizes.sum() + (np.tanh(rows) * weights).mean())
 
 
 @lru_cache(maxsize=512)

@@ -17,12 +17,13 @@ from ..network.model import Model
 from ..network.recipe import Recipe
 from ..queries.rivals import nearest, only
 from ..worlds.kitchen import STATES, games
-from .jobs import Batch, Job, Rows
+from .jobs import Batch, Job, Read, Rows
 from .own_data import trials
-from .tuning import Read
 
 CONTEXT, SNIPPETS = 10, 400
 TUNING = Recipe(steps=400, rate=0.004, anneal=True, hold_out=0, memory=CONTEXT)
+NEAREST = "nearest known value"
+ByFactor = dict[str, np.ndarray]
 
 
 def in_between(g: Grid) -> Mask:
@@ -53,77 +54,77 @@ def blanked(blank: float, watched: int | None, *_: int) -> tuple[Trajectories, N
     """
     data = games()[0].select(slice(None if watched is None else 2 + watched))
     hidden = np.random.default_rng(0).random(data.tokens.shape) < blank
-    hidden |= (watched is not None) & (data.episode_of >= 2)[:, None] & ~data.schema.is_state
+    if watched is not None:
+        hidden |= (data.episode_of >= 2)[:, None] & ~data.schema.is_state
     return replace(data, tokens=np.where(hidden, np.nan, data.tokens)), None
 
 
-def rival(name: str, data: Trajectories) -> Callable[[Snippets], dict[str, np.ndarray]]:
-    """From windows to beliefs about the state. The odds of the nearest value mean nothing."""
-    columns, slots = list(range(len(STATES))), np.arange(CONTEXT)
-
-    def repeat(evidence: Snippets, column: int) -> np.ndarray:
+def _nearest_value(data: Trajectories, evidence: Snippets) -> ByFactor:
+    """Each slot repeats the nearest that is shown, or else the mode. The odds mean nothing."""
+    beliefs, slots = {}, np.arange(CONTEXT)
+    for column, factor in enumerate(data.schema.states):
         guess = np.transpose([nearest(evidence.tokens[..., column], slots - t) for t in slots])
-        guess = np.nan_to_num(guess, nan=stats.mode(data.tokens[:, column], nan_policy="omit").mode)
-        return np.where(
-            guess[..., None] == range(len(data.schema.factors[column].labels or ())), 0.9, 0.01
-        )
+        guess[np.isnan(guess)] = stats.mode(data.tokens[:, column], nan_policy="omit").mode
+        is_guess = guess[..., None] == range(len(factor.labels or ()))
+        beliefs[factor.name] = np.where(is_guess, 0.9, 0.01)
+    return beliefs
 
-    def tuned(own: Trajectories) -> Counted:  # its doubt is chosen on two of the training pairs
-        rest, held_out = own.split(0.25)
-        doubts = 0.001, 0.01, 0.03, 0.1
-        losses = [
-            evaluate(Counted(rest, doubt=d), held_out, in_between, snippets=300).sum()
-            for d in doubts
-        ]
-        return Counted(own, doubt=doubts[int(np.argmin(losses))])
 
-    if name == "nearest known value":
-        return lambda evidence: {STATES[column]: repeat(evidence, column) for column in columns}
+def _counted(data: Trajectories) -> Counted:
+    """Its doubt is chosen on two of the training pairs."""
+    rest, held_out = data.split(0.25)
+
+    def loss(doubt: float) -> float:
+        return evaluate(Counted(rest, doubt=doubt), held_out, in_between, snippets=300).sum()
+
+    return Counted(data, doubt=min(0.001, 0.01, 0.03, 0.1, key=loss))
+
+
+def rival(name: str, data: Trajectories) -> Callable[[Snippets], ByFactor]:
+    """From windows to beliefs about the state."""
+    if name == NEAREST:
+        return partial(_nearest_value, data)
+    columns = list(range(len(STATES)))
     groups = [columns] if name == "whole-state chain" else [[column] for column in columns]
-    chains = [(group, tuned(only(data, group))) for group in groups]
-    return lambda evidence: {
-        factor: belief
-        for group, chain in chains
-        for factor, belief in chain.predict(
-            replace(Snippets.of(evidence.tokens[..., group]), times=evidence.times)
-        ).items()
-    }
+    chains = [_counted(only(data, group)) for group in groups]
+
+    def predict(evidence: Snippets) -> ByFactor:
+        beliefs: ByFactor = {}
+        for group, chain in zip(groups, chains, strict=True):
+            part = Snippets.of(evidence.tokens[..., group])
+            beliefs |= chain.predict(replace(part, times=evidence.times))
+        return beliefs
+
+    return predict
+
+
+def _marks(beliefs: ByFactor, tokens: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """For each factor asked about and each of its targets: the nats, and whether it is right."""
+    marks = []
+    for column in np.flatnonzero(target.any((0, 1))):
+        asked = target[..., column]
+        belief, real = beliefs[STATES[column]][asked], tokens[asked, column].astype(int)
+        marks.append([-np.log(belief[np.arange(len(real)), real]), belief.argmax(1) == real])
+    return np.stack(marks, 1)
 
 
 def scores(model: Model | None, name: str, blank: float) -> Rows:
     """For each test pair: nats and the share right, by hidden token; or for oddities, the AUROC."""
     predict = model.predict if model else rival(name, blanked(blank, None)[0])
-    test = games()[1]
-    rows = []
+    test, rows = games()[1], []
     for question, pair in product(QUESTIONS, range(len(test))):
-        exam = Exam.draw(game := test.select(pair), QUESTIONS[question], CONTEXT, SNIPPETS, seed=0)
+        game = test.select(pair)
+        exam = Exam.draw(game, QUESTIONS[question], CONTEXT, SNIPPETS, seed=0)
         beliefs, target = predict(exam.batch.show(exam.mask)), exam.mask.target
-        # The planted oddity is a jump: the state of three steps later, where that differs.
-        later = game.tokens[np.minimum(exam.batch.times + 3, len(game.tokens) - 1)]
-        asked = [
-            (beliefs[STATES[c]][target[..., c]], c) for c in np.flatnonzero(target.any((0, 1)))
-        ]
-        real, planted = (
-            [each[target[..., c], c].astype(int) for _, c in asked]
-            for each in (exam.batch.tokens, later)
-        )
-        usual, odd = (
-            -np.log([b[np.arange(len(b)), x] for (b, _), x in zip(asked, each, strict=True)])
-            for each in (real, planted)
-        )
+        nats, right = _marks(beliefs, exam.batch.tokens, target)
+        found = {"right": right.mean(), "nats": np.nan if name == NEAREST else nats.mean()}
         if question == "odd":
-            odd = odd.sum(0).round(6)[np.not_equal(real, planted).any(0)]
-            found = {
-                "auroc": stats.mannwhitneyu(odd, usual.sum(0).round(6)).statistic
-                / len(odd)
-                / usual.shape[1]
-            }
-        else:
-            right = np.equal([belief.argmax(1) for belief, _ in asked], real).mean()
-            found = {
-                "right": right,
-                "nats": np.nan if name == "nearest known value" else usual.mean(),
-            }
+            # The planted oddity is a jump: the state of three steps later, where that differs.
+            later = game.tokens[np.minimum(exam.batch.times + 3, len(game.tokens) - 1)]
+            differs = (target & (later != exam.batch.tokens)).any((1, 2))
+            odd, _ = _marks(beliefs, later, target & differs[:, None, None])
+            odd, usual = odd.sum(0).round(6), nats.sum(0).round(6)
+            found = {"auroc": stats.mannwhitneyu(odd, usual).statistic / len(odd) / len(usual)}
         rows.append({"question": question, "pair": np.asarray(test.ids)[pair], **found})
     return rows
 
@@ -131,20 +132,14 @@ def scores(model: Model | None, name: str, blank: float) -> Rows:
 def rivals(read: Read) -> Batch:
     asked = mixture(in_between, in_between, partner, next_steps)
     for blank in 0, 0.3:
-        ours = Job(
-            scores, {"name": "FlexiBiT", "blank": blank}, partial(blanked, blank, None), keep=True
-        )
-        jobs = {
-            "FlexiBiT": ours,
-            "FlexiBiT, fine-tuned": replace(
-                ours, scheme=asked, recipe=TUNING, parent=ours, keep=False
-            ),
-        }
-        for name in "whole-state chain", "chain for each factor", "nearest known value":
-            jobs[name] = Job(scores, {"name": name, "blank": blank})
-        for name, job in jobs.items():
-            ship = {"ship": "overcooked"} if job is ours and not blank else {}
-            yield {"predictor": name, "blank": blank, **ship}, job
+        ours = Job(scores, {"name": "FlexiBiT", "blank": blank}, partial(blanked, blank, None))
+        kept = replace(ours, keep=True)
+        ship = {} if blank else {"ship": "overcooked"}
+        yield {"predictor": "FlexiBiT", "blank": blank, **ship}, kept
+        tuned = replace(ours, scheme=asked, recipe=TUNING, parent=kept)
+        yield {"predictor": "FlexiBiT, fine-tuned", "blank": blank}, tuned
+        for name in "whole-state chain", "chain for each factor", NEAREST:
+            yield {"predictor": name, "blank": blank}, Job(scores, {"name": name, "blank": blank})
 
 
 def _losses(model: Model) -> Rows:

@@ -17,8 +17,7 @@ from ..queries.joint import sample
 from ..queries.query import Query, queries_from
 from ..queries.rollouts import rollout
 from ..worlds.maze import NAMES, Maze, clear_of_walls, teacher
-from .jobs import Batch, Job, Rows
-from .tuning import Read
+from .jobs import Batch, Job, Read, Rows
 
 SEEDS, EPISODES, STARTS, TEST_SEED = 3, 900, 200, 5000
 # One schedule for every row, ending where it ends: no checkpoint is ever chosen.
@@ -55,17 +54,17 @@ def returns(model: Model, tasks: list[str], imagined: int = 0) -> Rows:
         "bc": [Query()] * STARTS,
         "reward": [Query(return_to_go=1.1 * r) for r in data.returns[nearest]],
     }
-    played = {task: rollout(model, Maze, asked[task], seed=TEST_SEED + seed) for task in tasks}
-    return [
-        {"task": TASKS[k], "return": each.returns.mean(), **facts} for k, each in played.items()
-    ]
+    rows = []
+    for task in tasks:
+        played = rollout(model, Maze, asked[task], seed=TEST_SEED + seed)
+        rows.append({"task": TASKS[task], "return": played.returns.mean(), **facts})
+    return rows
 
 
 @cache
 def default(seed: int) -> Job:
-    return Job(
-        returns, {"tasks": [*TASKS], "imagined": 100}, recorded, EPISODES, seed=seed, keep=True
-    )
+    settings = {"tasks": [*TASKS], "imagined": 100}
+    return Job(returns, settings, recorded, EPISODES, seed=seed, keep=True)
 
 
 def trial(
@@ -81,17 +80,14 @@ def trial(
 
 def table(read: Read) -> Batch:
     for seed in range(SEEDS):
-        yield (
-            {"model": "Our default", "seed": seed} | ({} if seed else {"ship": "maze"}),
-            default(seed),
-        )
+        ship = {"ship": "maze"} if seed == 0 else {}
+        yield {"model": "Our default", "seed": seed, **ship}, default(seed)
         rows = [("Single-task", trial(seed, task)) for task in TASKS]
         for name, scheme in ("Multi-task", "all"), ("Random masks", "random"):
             rows.append((name, trial(seed, scheme)))
             parent = trial(seed, scheme, share=0.5, keep=True)  # the other half is for fine-tuning
-            rows += [
-                (f"{name}, fine-tuned", trial(seed, t, share=0.5, parent=parent)) for t in TASKS
-            ]
+            for task in TASKS:
+                rows.append((f"{name}, fine-tuned", trial(seed, task, share=0.5, parent=parent)))
         rows += [
             ("Bidirectional transformer", trial(seed, BOTH)),
             ("MLP on the window", trial(seed, BOTH, "mlp")),
@@ -111,21 +107,17 @@ def ingredients(read: Read) -> Batch:
         "steps in a row only": replace(usual, reach=10),
         "one normal, not a mixture": replace(usual, shape=Shape(components=1)),
     }
+    settings = {"tasks": ["bc"], "imagined": 100}
     for name, recipe in changed.items():
-        yield (
-            {"change": name},
-            Job(returns, {"tasks": ["bc"], "imagined": 100}, recorded, EPISODES, recipe=recipe),
-        )
+        yield {"change": name}, Job(returns, settings, recorded, EPISODES, recipe=recipe)
 
 
 def _paths(model: Model) -> Any:
     """Where the teacher and the model go, from the first few test starts."""
-    found = {
-        "teacher": recorded(6, TEST_SEED)[0],
-        "clone": rollout(model, Maze, n=6, seed=TEST_SEED),
-    }
-    tables = [data.to_frame().query("t % 4 == 0").assign(who=k) for k, data in found.items()]
-    return pd.concat(tables)[["who", "episode", "t", *NAMES]].to_dict("records")
+    taught = recorded(6, TEST_SEED)[0].to_frame().assign(who="teacher")
+    cloned = rollout(model, Maze, n=6, seed=TEST_SEED).to_frame().assign(who="clone")
+    steps = pd.concat([taught, cloned]).query("t % 4 == 0")
+    return steps[["who", "episode", "t", *NAMES]].to_dict("records")
 
 
 def paths(read: Read) -> Batch:

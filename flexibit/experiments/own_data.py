@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from ..evaluation import Exam, Tasks, by_name
 from ..network.recipe import FINE_TUNING, Recipe
 from ..network.training import hold_out
 from ..predictor import Predictor
-from .figure6 import regimes, scores
+from .figure6 import Test, regimes, scores
 from .jobs import Batch, Job
 from .runner import run_all, table_of
 
@@ -69,10 +70,9 @@ def sweep(
     recipe = replace(recipe, context=context or recipe.context)
     snippets = whole("snippets", snippets, 2)
     batch = list(trials(data, test, schemes, tasks, seeds, backbones, truth, recipe, snippets))
-    jobs, label = [job for _, job in batch], "sweep" if progress else None
-    done = run_all(
-        jobs, Path(runs), workers=workers, scheduler=scheduler, device=device, label=label
-    )
+    where: dict[str, Any] = {"workers": workers, "scheduler": scheduler, "device": device}
+    jobs = [job for _, job in batch]
+    done = run_all(jobs, Path(runs), label="sweep" if progress else None, **where)
     return pd.DataFrame(table_of(batch, done))
 
 
@@ -91,35 +91,32 @@ def trials(
     schema = data.observed_schema() if truth is None else truth.schema
     data, test = data.conform(schema), test.conform(schema)
     mixtures, scored = by_name(schemes, schema), by_name(tasks, schema)
-    if clash := {*mixtures, *scored} & {"mixture"} | mixtures.keys() & {*scored, "specialist"}:
-        raise ValueError(f"{clash.pop()!r} names two things; pass {{name: scheme}} to rename one")
+    for name in [*mixtures, *scored]:
+        if name == "mixture" or (name in mixtures and name in [*scored, "specialist"]):
+            raise ValueError(f"{name!r} names two things; pass {{name: scheme}} to rename one")
     context = Recipe.for_data(data, "random", recipe=recipe).context or 1
     drawn = {name: Exam.draw(test, task, context, snippets, 0) for name, task in scored.items()}
     exams = {name: (e, [*e.answers(truth)] if truth else None) for name, e in drawn.items()}
-    about = hashlib.sha256(repr([schema.factors, list(exams)]).encode())
-    arrays = [
-        data.cells,
-        *(a for e in drawn.values() for a in (e.batch.show(e.mask).cells, e.mask.target)),
-    ]
-    arrays += [test.cells, *(each[3].round(6) for _, true in exams.values() for each in true or ())]
-    for array in arrays:
-        about.update(np.nan_to_num(array, nan=np.inf).tobytes())
-    base = Job(partial(scores, exams), {}, partial(_parted, data), about=about.hexdigest())
+    base = Job(partial(scores, exams), {}, lambda _, seed: hold_out(data, 0.1, seed))
+    base = replace(base, about=_digest(data, test, exams))
+    slower = round(recipe.rate * FINE_TUNING.rate / Recipe.rate, 9)
     for seed, backbone in product(seeds, backbones):
         fresh = replace(recipe, context=context, shape=replace(recipe.shape, backbone=backbone))
-        seeded = replace(base, seed=whole("seed", seed, 0))
-        for labels, job in regimes(seeded, mixtures, scored, partial(_for_regime, fresh)):
-            regime = labels["regime"] + f", {backbone}" * (backbone != backbones[0])
-            labels |= {"regime": regime, "backbone": backbone}
-            yield {"trajectories": len(data), **labels}, job
+        tuning = replace(fresh, steps=max(fresh.steps // 3, 1), rate=slower)
+        seeded = replace(base, recipe=fresh, seed=whole("seed", seed, 0))
+        for labels, job in regimes(seeded, tuning, mixtures, scored, {}):
+            if backbone != backbones[0]:
+                labels["regime"] += f", {backbone}"
+            yield {"trajectories": len(data), **labels, "backbone": backbone}, job
 
 
-def _parted(data: Trajectories, _: int, seed: int) -> tuple[Trajectories, Trajectories]:
-    return hold_out(data, 0.1, seed)
-
-
-def _for_regime(fresh: Recipe, regime: str, trained_on: str) -> Recipe:
-    if not regime.endswith("+finetune"):
-        return fresh
-    rate = round(fresh.rate * FINE_TUNING.rate / Recipe.rate, 9)
-    return replace(fresh, steps=max(fresh.steps // 3, 1), rate=rate)
+def _digest(data: Trajectories, test: Trajectories, exams: Test) -> str:
+    """It moves with any cell of the data, any mask of an exam, and any true answer."""
+    arrays, beliefs = [data.cells], []
+    for exam, truth in exams.values():
+        arrays += [exam.batch.show(exam.mask).cells, exam.mask.target]
+        beliefs += [belief.round(6) for *_, belief in truth or ()]
+    found = hashlib.sha256(repr([data.schema.factors, list(exams)]).encode())
+    for array in *arrays, test.cells, *beliefs:
+        found.update(np.nan_to_num(array, nan=np.inf).tobytes())
+    return found.hexdigest()

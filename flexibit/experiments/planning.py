@@ -6,6 +6,7 @@ import random
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from ..exact import Exact
 from ..network.backbones import Shape
 from ..network.model import Model
 from ..network.recipe import Recipe
-from ..planning import ListWorld, NotFound, TableWorld, plan
+from ..planning import ListWorld, NotFound, Plans, TableWorld, plan
 from ..planning.learned import random_plans
 from ..queries.joint import sample
 from ..queries.marginal import marginals
@@ -24,11 +25,12 @@ from ..queries.rollouts import rollout
 from ..worlds.doorkey.layout import MOVES
 from ..worlds.doorkey.world import DoorKey
 from .audit import BEST_JOB
-from .jobs import Batch, Job, Rows
-from .tuning import Read, heatmap
+from .jobs import Batch, Job, Read, Rows
+from .tuning import heatmap
 
 START, GOAL = {"agent": (2, 4), "key": (1, 3)}, {"agent": (4, 2), "key": (4, 2)}
 GOAL_QUERY = Query(**{name: {0: START[name], 9: GOAL[name]} for name in START})  # type: ignore[arg-type]
+_plan = partial(plan, check=False)  # one run, whose numbers may be wrong
 
 
 def targets(length: int, count: int, seed: int = 0) -> list[str]:
@@ -53,19 +55,18 @@ def _timed(attempt: Callable[..., Any], *args: Any, **options: Any) -> tuple[Any
     return found, time.thread_time() - began
 
 
-def _planned(target: str, method: str, **options: Any) -> dict[str, Any]:
-    """One unchecked run in the list world, with its evidence as a share of the true one."""
-    found, seconds = _timed(plan, ListWorld(), target, method, check=False, **options)
-    logs = (found and found.log_evidence) or math.nan, ListWorld().log_evidence(len(target))
-    return {"found": found, "seconds": seconds, "evidence_ratio": math.exp(logs[0] - logs[1])}
+def _evidence_ratio(found: Plans, target: str) -> float:
+    """Its evidence as a share of the true one. MCMC gives none."""
+    return math.exp((found.log_evidence or math.nan) - ListWorld().log_evidence(len(target)))
 
 
 def _solve(_: None, method: str, length: int, samples: int) -> Rows:
-    rows = [
-        _planned(each, method, samples=samples, seed=i)
-        for i, each in enumerate(targets(length, 10))
-    ]
-    return [{"solved": int(bool(row.pop("found")))} | row for row in rows]
+    rows = []
+    for seed, target in enumerate(targets(length, 10)):
+        found, seconds = _timed(_plan, ListWorld(), target, method, samples=samples, seed=seed)
+        ratio = _evidence_ratio(found, target) if found else math.nan
+        rows.append({"solved": int(bool(found)), "seconds": seconds, "evidence_ratio": ratio})
+    return rows
 
 
 def scaling(read: Read) -> Batch:
@@ -85,17 +86,16 @@ def _random_plans(draws: int, seed: int) -> tuple[Trajectories, None]:
 
 def _propose(model: Model, proposals: int) -> Rows:
     rows = []
+    propose = partial(_plan, ListWorld(), method="importance", samples=proposals, proposal=model)
     for length in range(1, model.context):
         for seed, target in enumerate(held_out() if length == 4 else targets(length, 12)):
-            row = _planned(target, "importance", samples=proposals, proposal=model, seed=seed)
-            facts = found.diagnostics if (found := row.pop("found")) else {}
-            row |= {"hit_rate": facts.get("hit rate", 0), "seconds": row["seconds"] / proposals}
-            row |= {"effective_share": facts.get("effective sample size", 0) / proposals}
-            rows.append(
-                {"length": length, "target": target}
-                | row
-                | ({} if found else {"evidence_ratio": 0})
-            )
+            found, seconds = _timed(propose, target, seed=seed)
+            facts = found.diagnostics if found else {}
+            row = {"length": length, "target": target, "seconds": seconds / proposals}
+            row["evidence_ratio"] = _evidence_ratio(found, target) if found else 0
+            row["hit_rate"] = facts.get("hit rate", 0)
+            row["effective_share"] = facts.get("effective sample size", 0) / proposals
+            rows.append(row)
     return rows
 
 
@@ -107,7 +107,8 @@ def list_world(read: Read) -> Batch:
 
 def _distances(model: Model | None, method: str, budgets: list[int], weight: float = 10) -> Rows:
     """How far one method's action marginals are from the exact ones, on one DoorKey query."""
-    truth, rows = marginals(Exact(world := DoorKey()), GOAL_QUERY)["action"][:-1], []
+    world, rows = DoorKey(), []
+    truth = marginals(Exact(world), GOAL_QUERY)["action"][:-1]
     for budget, seed in itertools.product(budgets, range(5 if method == "corrected" else 10)):
         found, seconds = _timed(_actions, world, model, method, weight, budget, seed)
         distance = 1.0 if found is None else abs(found - truth).sum(1).mean() / 2
@@ -118,21 +119,15 @@ def _distances(model: Model | None, method: str, budgets: list[int], weight: flo
 def _actions(world: DoorKey, model: Any, method: str, weight: float, budget: int, seed: int) -> Any:
     """``[9, 4]``: the distribution of each action that leads to the goal."""
     if model is None:
-        options: dict[str, Any] = {
-            "weight": weight,
-            "samples": budget,
-            "check": False,
-            "seed": seed,
-        }
-        found = plan(TableWorld(world, START), GOAL, method, **options).probabilities
+        tabled = TableWorld(world, START)
+        found = _plan(tabled, GOAL, method, weight=weight, samples=budget, seed=seed).probabilities
         return np.average(np.array([*found])[..., None] == [*MOVES], 0, [*found.values()])
     if method == "one pass":
         return marginals(model, GOAL_QUERY)["action"][:-1]
     if method == "corrected":  # more samples cut the noise, and more particles the bias
         each = round(budget**0.5 / 2)
-        drawn = sample(
-            model, GOAL_QUERY, n=budget // each, particles=each, correct_with=world, seed=seed
-        )
+        options: dict[str, Any] = {"particles": each, "correct_with": world, "seed": seed}
+        drawn = sample(model, GOAL_QUERY, n=budget // each, **options)
     else:
         drawn = rollout(model, world, GOAL_QUERY, n=budget, greedy=False, seed=seed)
     hits = drawn["action"][drawn.met, :-1]
@@ -140,18 +135,17 @@ def _actions(world: DoorKey, model: Any, method: str, weight: float, budget: int
 
 
 def goal_query(read: Read) -> Batch:
+    def run(name: str, method: str, budgets: list[int], model: Any = None, weight: int = 10) -> Any:
+        settings = {"method": method, "budgets": budgets, "weight": weight}
+        return {"name": name, "method": method}, Job(_distances, settings, parent=model)
+
     plain = next(job for labels, job in heatmap(read, 500) if "ship" in labels)
     steps = [1, 3, 10, 30, 100, 300, 1000, 3000, 10_000, 30_000, 100_000]
-    runs: list[tuple[str, str, list[int], Job | None]]
-    runs = [("rejection", "rejection", steps[:8], None), ("SMC", "smc", steps[3:10], None)]
-    runs += [(f"MCMC, weight {weight}", "mcmc", steps[5:], None) for weight in (10, 1)]
-    for name, parent in ("doorkey", plain), ("doorkey-best", BEST_JOB):
-        runs += [(name, "one pass", [1], parent), (name, "rollouts", steps[2:7], parent)]
-    runs += [("doorkey-best, corrected", "corrected", steps[3:10], BEST_JOB)]
-    for name, method, budgets, model in runs:
-        settings = {
-            "method": method,
-            "budgets": budgets,
-            "weight": 1 if name.endswith(" 1") else 10,
-        }
-        yield {"name": name, "method": method}, Job(_distances, settings, parent=model)
+    yield run("rejection", "rejection", steps[:8])
+    yield run("SMC", "smc", steps[3:10])
+    for weight in 10, 1:
+        yield run(f"MCMC, weight {weight}", "mcmc", steps[5:], weight=weight)
+    for name, model in ("doorkey", plain), ("doorkey-best", BEST_JOB):
+        yield run(name, "one pass", [1], model)
+        yield run(name, "rollouts", steps[2:7], model)
+    yield run("doorkey-best, corrected", "corrected", steps[3:10], BEST_JOB)

@@ -18,13 +18,8 @@ BENCHMARKS = SHIPPED / "benchmarks"
 def write(name: str, table: pd.DataFrame, folder: Path, **facts: Any) -> None:
     """The machine is this one, unless the facts name that of the workers."""
     folder.mkdir(parents=True, exist_ok=True)
-    about = {
-        "format": FORMAT,
-        "date": date.today().isoformat(),
-        **this_machine(),
-        **facts,
-        "rows": len(table),
-    }
+    about = {"format": FORMAT, "date": date.today().isoformat(), **this_machine(), **facts}
+    about["rows"] = len(table)
     text = table.to_csv(index=False, float_format="%.5g", lineterminator="\n")
     write_whole(folder / f"{name}.csv", text.encode())
     write_whole(folder / f"{name}.json", (json.dumps(about, indent=2) + "\n").encode())
@@ -62,12 +57,6 @@ def read(name: str, folder: str | Path = SHIPPED) -> pd.DataFrame:
     about, path = provenance(name, folder), Path(folder) / f"{name}.csv"
     content = path.read_bytes()
     table = pd.read_csv(io.BytesIO(content), dtype={"key": str})
-    is_whole = len(table) >= about.get("rows", 0) and content.endswith(b"\n")
-    if "runs" in about and "key" in table:
-        sizes = table.groupby("key").size()
-        is_whole &= len(sizes) >= about["runs"] and (
-            "task" not in table or sizes.nunique() == 1 or "rows" in about
-        )
-    if not is_whole:
+    if len(table) < about.get("rows", 0) or not content.endswith(b"\n"):
         raise ValueError(f"{path} has been cut short. Remake it with: {about.get('command')}")
     return table

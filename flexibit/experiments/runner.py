@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -20,7 +19,7 @@ from .. import __version__
 from ..masking import name_of
 from ..network import storage
 from ..network.model import Model, checked_device
-from .jobs import Job, Rows
+from .jobs import Batch, Job, Rows
 from .pools import pool_of
 
 FORMAT = 3
@@ -58,7 +57,8 @@ def execute(job: Job, version: str, parent: Result | None, device: str) -> Resul
     if version != __version__:
         raise RuntimeError("This worker has another version of flexibit than the client")
     torch.set_num_threads(1)
-    began, start = time.thread_time(), parent and parent.model()
+    began = time.thread_time()
+    start = parent.model() if parent else None
     rows, model = job.run(start.to(checked_device(device)) if start else None, device)
     weights = base64.b64encode(model.to_bytes()).decode() if model else None
     return Result(rows, time.thread_time() - began, weights, FORMAT, this_machine(device))
@@ -95,22 +95,18 @@ def run_all(
     folder.mkdir(parents=True, exist_ok=True)
     family = {each.key: each for job in jobs for each in (job.parent, job) if each is not None}
     done = {key: finished(path) for key in family if (path := folder / f"{key}.json").exists()}
-    waiting = {
-        key: (job, job.parent and job.parent.key) for key, job in family.items() if key not in done
-    }
+    waiting = [job for key, job in family.items() if key not in done]
     if not waiting:
         return done
     failures: list[tuple[Job, BaseException]] = []
     running: dict[Future[Result], Job] = {}
-    bar = tqdm(
-        desc=label, total=len(family), initial=len(done), unit="run", smoothing=0, disable=not label
-    )
+    bar = tqdm(desc=label, total=len(family), initial=len(done), smoothing=0, disable=not label)
     with bar, pool_of(workers, scheduler) as submit:
         while True:
-            for key, (job, parent) in list(waiting.items()):
-                if parent is None or parent in done:
-                    running[submit(execute, job, __version__, done.get(parent or ""), device)] = job
-                    del waiting[key]
+            for job in [job for job in waiting if not job.parent or job.parent.key in done]:
+                parent = done[job.parent.key] if job.parent else None
+                running[submit(execute, job, __version__, parent, device)] = job
+                waiting.remove(job)
             if not running:
                 break
             for future in wait(running, return_when=FIRST_COMPLETED).done:
@@ -137,7 +133,7 @@ def run_all(
     return done
 
 
-def table_of(batch: Sequence[tuple[dict[str, Any], Job]], done: dict[str, Result]) -> Rows:
+def table_of(batch: Batch, done: dict[str, Result]) -> Rows:
     """Each job's rows, under its labels."""
     keyed = [({k: v for k, v in labels.items() if k != "ship"}, job.key) for labels, job in batch]
     return [labels | row | {"key": key} for labels, key in keyed for row in done[key].rows]

@@ -1,6 +1,6 @@
 """The paper's sweep, and the tuning of learning rates that comes before it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 
@@ -9,11 +9,9 @@ import pandas as pd
 from ..masks import SCHEMES, TASKS
 from ..network.recipe import FINE_TUNING, Recipe
 from .doorkey import trial
-from .figure6 import regimes
-from .jobs import Batch, Job
+from .figure6 import Rates, regimes
+from .jobs import Batch, Job, Read
 from .released import RELEASED_TASKS
-
-Read = Callable[[str], pd.DataFrame]
 
 SEEDS = {500: 18, 50: 3, 1000: 3}
 # The ladders of rates, and on each the rung where the search starts.
@@ -25,18 +23,18 @@ TUNED_ON = {50: 50, 500: 500, 1000: 500}
 MIXTURES = ("all", "random")
 
 
-def best_rates(tuning: pd.DataFrame, size: int) -> pd.Series:
+def best_rates(tuning: pd.DataFrame, size: int) -> Rates:
     """By regime and task trained on: the rate with the lowest mean validation loss."""
     rows = tuning[tuning.trajectories == TUNED_ON[size]]
     means = rows.groupby(["regime", "trained_on", "rate"]).validation.mean().reset_index()
-    return means.sort_values(["validation", "rate"]).groupby(["regime", "trained_on"]).rate.first()
+    best_first = means.sort_values(["validation", "rate"])
+    return best_first.groupby(["regime", "trained_on"]).rate.first().to_dict()
 
 
 def grid(ladder: Sequence[float], first: float, tried: pd.DataFrame) -> Sequence[float]:
     """The rates to try: three, and then one more for as long as an end of the grid is its best."""
-    losses = tried.groupby("rate").validation.mean()[
-        tried.groupby("rate").size() >= len(TUNING_SEEDS)
-    ]
+    by_rate = tried.groupby("rate").validation
+    losses = by_rate.mean()[by_rate.size() >= len(TUNING_SEEDS)]
     low, high = ladder.index(first) - 1, ladder.index(first) + 1
     while set(rates := ladder[low : high + 1]) <= set(losses.index):
         found = losses[list(rates)].to_numpy()
@@ -51,7 +49,8 @@ def grid(ladder: Sequence[float], first: float, tried: pd.DataFrame) -> Sequence
 
 def _search(regime: str, base: Job, ladder: Sequence[float], table: pd.DataFrame) -> Batch:
     """The job on each seed, at every rate that the table so far calls for."""
-    trained_on, recipe = base.scheme if base.scheme in TASKS else "mixture", base.recipe or Recipe()
+    trained_on = base.scheme if base.scheme in TASKS else "mixture"
+    recipe = base.recipe or Recipe()
     labels = {"trajectories": base.size, "regime": regime, "trained_on": trained_on}
     tried = table[(table[list(labels)] == list(labels.values())).all(axis=1)]
     for seed, rate in product(TUNING_SEEDS, grid(ladder, recipe.rate, tried)):
@@ -63,16 +62,15 @@ def _search(regime: str, base: Job, ladder: Sequence[float], table: pd.DataFrame
 def tuning(read: Read) -> Batch:
     """Every scheme searches the same ladder of learning rates."""
     for (size, rate), scheme in product(FIRST_RATE.items(), SCHEMES):
-        job = trial(
-            test=0, size=size, scheme=scheme, recipe=Recipe(rate=rate), keep=scheme in MIXTURES
-        )
+        job = trial(test=0, size=size, scheme=scheme, recipe=Recipe(rate=rate))
+        job = replace(job, keep=scheme in MIXTURES)
         yield from _search("specialist" if scheme in TASKS else scheme, job, RATES, read("tuning"))
 
 
 def fine_tuning(read: Read) -> Batch:
     """So does every fine-tuning, from the best-tuned parent."""
     for size, mixture, task in product(FIRST_RATE, MIXTURES, TASKS):
-        recipe = Recipe(rate=float(best_rates(read("tuning"), size)[mixture, "mixture"]))
+        recipe = Recipe(rate=best_rates(read("tuning"), size)[mixture, "mixture"])
         parent = trial(test=0, size=size, scheme=mixture, recipe=recipe, keep=True)
         job = replace(parent, parent=parent, scheme=task, recipe=FINE_TUNING, keep=False)
         yield from _search(f"{mixture}+finetune", job, FINE_RATES, read("fine-tuning"))
@@ -81,17 +79,12 @@ def fine_tuning(read: Read) -> Batch:
 def heatmap(read: Read, size: int, teacher: str = "paper", seeds: int | None = None) -> Batch:
     """26 models for each seed; or, like for like with the authors', ``random`` and its eight."""
     rates = best_rates(pd.concat([read("tuning"), read("fine-tuning")]), size)
-
-    def recipe_for(regime: str, trained_on: str) -> Recipe:
-        usual = FINE_TUNING if regime.endswith("+finetune") else Recipe()
-        return replace(usual, rate=float(rates[regime, trained_on]))
-
     is_ours = teacher == "paper"
     for seed in range(seeds or (SEEDS[size] if is_ours else 3)):
         # Models of 50 trajectories err more wildly, so the same standard error takes a longer test.
         base = trial(teacher, test=8000 if size == 50 else 3000, size=size, seed=seed)
         tasks = TASKS if is_ours else RELEASED_TASKS
-        for labels, job in regimes(base, {name: name for name in MIXTURES}, tasks, recipe_for):
+        for labels, job in regimes(base, FINE_TUNING, {m: m for m in MIXTURES}, tasks, rates):
             if job.parent:  # a fine-tuned model is only ever judged on its own task
                 job = replace(job, settings=job.settings | {"only": labels["trained_on"]})
             if (labels["regime"], size, seed, is_ours) == ("random", 500, 0, True):

@@ -95,9 +95,8 @@ def _in_words(found: pd.DataFrame, need: Need) -> str:
         return "mean gain {:+.3f} ({:+.3f} to {:+.3f})".format(*found.iloc[-1])
     tasks = found.iloc[:-1]
     unclear = tasks[(tasks.low <= 0) & (tasks.high >= 0)]
-    within = (
-        f" (within {unclear[['low', 'high']].abs().to_numpy().max():.3f})" if len(unclear) else ""
-    )
+    widest = unclear[["low", "high"]].abs().max().max()
+    within = f" (within {widest:.3f})" if len(unclear) else ""
     wins, losses = (tasks.low > 0).sum(), (tasks.high < 0).sum()
     return f"{wins} better, {losses} worse, {len(unclear)} unclear{within}"
 
@@ -115,9 +114,8 @@ def verdicts(sweep: pd.DataFrame) -> pd.DataFrame:
         ``survives`` is the share of resamples of the seeds that give the same verdict.
     """
     rows, seeds = [], sweep.seed.nunique()
-    picks = np.vstack(
-        [np.arange(seeds), np.random.default_rng(0).integers(seeds, size=(RESAMPLES, seeds))]
-    )
+    draws = np.random.default_rng(0).integers(seeds, size=(RESAMPLES, seeds))
+    picks = np.vstack([np.arange(seeds), draws])
     for claim, (pairs, need) in CLAIMS.items():
         table = sweep[sweep.task.isin(TASKS)] if isinstance(need, int) else sweep
         too_few = isinstance(need, int) and table.task.nunique() < need
@@ -129,6 +127,5 @@ def verdicts(sweep: pd.DataFrame) -> pd.DataFrame:
         for pair, own in zip(pairs, judged, strict=True):
             evidence, alone = _in_words(gains(table, *pair), need), WORST_FIRST[own[0]]
             rows.append((claim, verdict, " vs ".join(pair), evidence, alone, survives))
-    return pd.DataFrame(
-        rows, columns=["claim", "verdict", "comparison", "evidence", "alone", "survives"]
-    )
+    columns = ["claim", "verdict", "comparison", "evidence", "alone", "survives"]
+    return pd.DataFrame(rows, columns=columns)

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import pytest
 from reference import TINY
 
 import flexibit as fb
@@ -42,3 +43,11 @@ def test_given_a_truth_it_scores_the_excess(world, exact):
     parts = world.sample(40).split()
     (_, job), *_ = trials(*parts, "random", "bc", [0], truth=exact, recipe=TINY, snippets=20)
     assert job.run(None)[0][0]["excess"] > 0
+
+
+@pytest.mark.parametrize(
+    ("mixture", "task"), [("mixture", "bc"), ("all", "mixture"), ("specialist", "bc"), ("a", "a")]
+)
+def test_a_name_that_would_mean_two_things_is_refused(mixture, task, data):
+    with pytest.raises(ValueError, match="names two things"):
+        list(trials(*data.split(), {mixture: "random"}, {task: "bc"}, [0]))
