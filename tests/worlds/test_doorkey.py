@@ -62,6 +62,13 @@ def test_beta_zero_is_random():
     assert np.allclose(fb.DoorKey(beta=0).tables.policy, 0.25)
 
 
+def test_a_horizon_is_any_whole_number_from_one():
+    assert fb.DoorKey(horizon=np.int64(5)).sample(1).lengths.tolist() == [5]
+    for horizon in 0, 2.5:
+        with pytest.raises(ValueError, match="horizon must be a whole number"):
+            fb.DoorKey(horizon=horizon)
+
+
 def test_another_layout_works_end_to_end():
     world = fb.DoorKey("..#G\n..D.\n..#.", horizon=7)
     belief = fb.marginals(fb.Exact(world))["agent"]

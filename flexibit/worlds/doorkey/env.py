@@ -35,14 +35,11 @@ class DoorKeyEnv(MiniGridEnv):
             highlight=False,
         )
         self.step_count = 0
-        cells = len(self.layout.cells)
-        self.token_labels = dict.fromkeys(("agent", "key"), self.layout.cells) | {
-            "action": tuple(MOVES)
-        }
+        cells = self.layout.cells
+        self.token_labels = {"agent": cells, "key": cells, "action": tuple(MOVES)}
         self.action_space = spaces.Discrete(len(MOVES))
-        self.observation_space = spaces.Dict(
-            agent=spaces.Discrete(cells), key=spaces.Discrete(cells)
-        )
+        agent, key = spaces.Discrete(len(cells)), spaces.Discrete(len(cells))
+        self.observation_space = spaces.Dict(agent=agent, key=key)
 
     @cached_property
     def starts(self) -> list[State]:

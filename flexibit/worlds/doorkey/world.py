@@ -1,11 +1,11 @@
 """The paper's world: the MiniGrid environment and a teacher, tabulated for speed."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
+from scipy.special import softmax
 
-from ...data.schema import Factor, Schema
+from ...data.schema import Factor, Schema, whole
 from ...data.trajectories import Trajectories
 from ..tables import Tables
 from .layout import MOVES, PAPER_LAYOUT, Cell
@@ -39,6 +39,7 @@ class DoorKey:
             raise ValueError(f"Unknown teacher {teacher!r}; choose 'paper' or 'released'")
         if not math.isfinite(beta):
             raise ValueError(f"beta must be a finite number, not {beta!r}")
+        horizon = whole("The horizon", horizon)
         self.env = DoorKeyEnv(layout, horizon, render_mode="rgb_array")
         self.layout, self.teacher, self.beta = self.env.layout, teacher, beta
         self.states = list(self.env.starts)
@@ -59,23 +60,7 @@ class DoorKey:
                 score = TEACHERS[self.teacher](self.layout, state, move, after)
                 rows.append((index[after], reward, self.beta * score))
         next_state, rewards, scores = np.array(rows).T.reshape(3, len(index), len(MOVES))
-        weights = np.exp(scores - scores.max(1, keepdims=True))
-        cells = self.layout.cells
-        factors = (
-            Factor("agent", "state", cells),
-            Factor("key", "state", cells),
-            Factor("action", "action", tuple(MOVES)),
-        )
-        tables = Tables(
-            Schema(factors),
-            horizon,
-            start=(np.arange(len(index)) < starts) / starts,
-            policy=weights / weights.sum(1, keepdims=True),
-            next_state=next_state.astype(int)[..., None],
-            probability=np.ones_like(rewards)[..., None],
-            reward=rewards[..., None],
-            tokens=np.array([[cells.index(s.agent), cells.index(s.key)] for s in self.states]),
-        )
+        # Each state that an episode can be in after so many moves, with its return so far.
         reached = {(state, 0.0) for state in range(starts)}
         for _ in range(horizon):
             reached = {
@@ -83,8 +68,19 @@ class DoorKey:
                 for state, total in reached
                 for after, reward in zip(next_state[state], rewards[state], strict=True)
             }
-        returns = tuple(sorted({total for _, total in reached}))
-        return replace(tables, schema=Schema(factors, returns=returns))
+        cells = self.layout.cells
+        states = Factor("agent", "state", cells), Factor("key", "state", cells)
+        factors = *states, Factor("action", "action", tuple(MOVES))
+        return Tables(
+            Schema(factors, returns=tuple(sorted({total for _, total in reached}))),
+            horizon,
+            start=(np.arange(len(index)) < starts) / starts,
+            policy=softmax(scores, axis=1),
+            next_state=next_state.astype(int)[..., None],
+            probability=np.ones_like(rewards)[..., None],
+            reward=rewards[..., None],
+            tokens=np.array([[cells.index(s.agent), cells.index(s.key)] for s in self.states]),
+        )
 
     def __repr__(self) -> str:
         size = f"{self.layout.width}x{self.layout.height}"
