@@ -60,8 +60,8 @@ def test_rollouts_stop_when_told_and_stay_in_the_action_space(recorded):
 
 def test_a_long_rollout_slides_its_window_and_updates_the_return(recorded):
     model, asked = fb.train(recorded, "reward", context=4, recipe=TINY, progress=False), []
-    predict = model.predict
-    model.predict = lambda evidence: asked.append(evidence) or predict(evidence)
+    predict = model.predict_at
+    model.predict_at = lambda evidence, *at: asked.append(evidence) or predict(evidence, *at)
     found = fb.rollout(model, Counter(), fb.Query(return_to_go=13), steps=50)
     starts = [max(t - 3, 0) for t in range(found.lengths[0] - 1)]
     assert starts[-1] > 0
