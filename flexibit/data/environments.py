@@ -36,8 +36,9 @@ class Translator:
 
     @staticmethod
     def of(observations: Any, actions: Space, ask: Ask = None) -> Translator:
-        keys, grid = set(observations) if isinstance(observations, Dict) else None, None
-        image: Any = keys == {"image", "direction", "mission"} and observations["image"]
+        keys = set(observations) if isinstance(observations, Dict) else set()
+        image: Any = observations["image"] if keys == {"image", "direction", "mission"} else None
+        grid = None
         if image and image.shape[2:] == (3,) and image.low.size <= 3 * MAX_FACTORS:
             from . import grids  # MiniGrid loads pygame, so it waits until now
 

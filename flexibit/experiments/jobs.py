@@ -23,7 +23,7 @@ from ..network.training import starting_model, train
 Rows = list[dict[str, Any]]
 Data = Callable[[int, int], tuple[Trajectories, Trajectories | None]]
 """From a size and a seed, the episodes to train on, and any to stop by."""
-PROBE = 0.02  # of the size
+PROBE = 0.02  # the share of a run's data that its fingerprint is taken on
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,10 +115,12 @@ def _probe(
 ) -> tuple[Model, dict[str, Any], float]:
     """Go as far as the first batch of a run, on a few of its episodes, repeated."""
     few, validation = _few(source, size)
-    data = few.select(np.arange(min(size, 1000) or len(few)) % len(few))
+    episodes = min(size, 1000) if size else len(few)
+    data = few.select(np.arange(episodes) % len(few))
     hold_out = None if validation is None else 0
     recipe = Recipe.for_data(data, scheme, recipe=recipe, init=init, hold_out=hold_out)
-    model, total = starting_model(data, recipe, init, 0), checksum(few.cells)
+    model = starting_model(data, recipe, init, 0)
+    total = checksum(few.cells)
     for term in objectives(scheme, recipe):
         small, rng = replace(recipe, batch=64), np.random.default_rng(0)
         first = next(batches(model, data.conform(model.schema), term, small, rng))

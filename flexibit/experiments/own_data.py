@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -70,9 +69,9 @@ def sweep(
     recipe = replace(recipe, context=context or recipe.context)
     snippets = whole("snippets", snippets, 2)
     batch = list(trials(data, test, schemes, tasks, seeds, backbones, truth, recipe, snippets))
-    where: dict[str, Any] = {"workers": workers, "scheduler": scheduler, "device": device}
     jobs = [job for _, job in batch]
-    done = run_all(jobs, Path(runs), label="sweep" if progress else None, **where)
+    run = partial(run_all, workers=workers, scheduler=scheduler, device=device)
+    done = run(jobs, Path(runs), label="sweep" if progress else None)
     return pd.DataFrame(table_of(batch, done))
 
 

@@ -105,7 +105,7 @@ def list_world(read: Read) -> Batch:
     yield {"ship": "listworld"}, job
 
 
-def _distances(model: Model | None, method: str, budgets: list[int], weight: float = 10) -> Rows:
+def _distances(model: Model | None, method: str, budgets: list[int], weight: float) -> Rows:
     """How far one method's action marginals are from the exact ones, on one DoorKey query."""
     world, rows = DoorKey(), []
     truth = marginals(Exact(world), GOAL_QUERY)["action"][:-1]
@@ -121,13 +121,14 @@ def _actions(world: DoorKey, model: Any, method: str, weight: float, budget: int
     if model is None:
         tabled = TableWorld(world, START)
         found = _plan(tabled, GOAL, method, weight=weight, samples=budget, seed=seed).probabilities
-        return np.average(np.array([*found])[..., None] == [*MOVES], 0, [*found.values()])
+        taken = np.array(list(found))[..., None] == list(MOVES)
+        return np.average(taken, axis=0, weights=list(found.values()))
     if method == "one pass":
         return marginals(model, GOAL_QUERY)["action"][:-1]
     if method == "corrected":  # more samples cut the noise, and more particles the bias
-        each = round(budget**0.5 / 2)
-        options: dict[str, Any] = {"particles": each, "correct_with": world, "seed": seed}
-        drawn = sample(model, GOAL_QUERY, n=budget // each, **options)
+        particles = round(budget**0.5 / 2)
+        n = budget // particles
+        drawn = sample(model, GOAL_QUERY, n=n, particles=particles, correct_with=world, seed=seed)
     else:
         drawn = rollout(model, world, GOAL_QUERY, n=budget, greedy=False, seed=seed)
     hits = drawn["action"][drawn.met, :-1]

@@ -174,7 +174,8 @@ class ExactPlans(Plans):
             self.spell = partial(symbols_last.spell, target=target)
             lattice, log_evidence = symbols_last.solve(world.symbols, len(target), problem.lengths)
         else:
-            log_evidence = (lattice := Lattice(problem)).total[lattice.end]
+            lattice = Lattice(problem)
+            log_evidence = lattice.total[lattice.end]
         if log_evidence == -math.inf:
             raise NotFound(
                 f"No plan of {problem.lengths[0]} to {problem.lengths[-1]} moves reaches the "

@@ -25,8 +25,7 @@ class TableWorld:
         self.tables = tables = tables_of(world)
         if (tables.probability.max(-1) < 1).any():
             raise ValueError("A plan is a fixed list of moves, so it needs deterministic dynamics")
-        outcome = tables.probability.argmax(-1)[..., None]
-        self.next_state = np.take_along_axis(tables.next_state, outcome, -1)[..., 0]
+        self.next_state = tables.next_state[tables.probability >= 1].reshape(tables.policy.shape)
         actions = tables.schema.actions[0].labels or ()
         self._moves = [Weighted(actions, policy) for policy in tables.policy]
         self._after = [dict(zip(actions, row, strict=True)) for row in self.next_state.tolist()]
@@ -38,9 +37,8 @@ class TableWorld:
 
     def _matching(self, state: Mapping[str, Any]) -> np.ndarray:
         query = Query(**{name: {0: value} for name, value in state.items()})  # type: ignore[arg-type]
-        return self.tables.matching(
-            query.evidence(self.tables.schema, 1).tokens[:, 0, self.tables.schema.is_state]
-        )[0]
+        schema = self.tables.schema
+        return self.tables.matching(query.evidence(schema, 1).tokens[:, 0, schema.is_state])[0]
 
     def moves(self, state: int) -> Weighted[Any]:
         return self._moves[state]

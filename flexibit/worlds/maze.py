@@ -16,7 +16,6 @@ MAP = "########", "#..##..#", "#..#...#", "##...###", "#..#...#", "#.#..#.#", "#
 WALLS = np.array([[mark == "#" for mark in row] for row in MAP])
 FREE = frozenset((int(row), int(column)) for row, column in np.argwhere(~WALLS))
 NAMES = "x", "y", "goal_x", "goal_y"
-STEPS = 200
 
 
 def centre(cell: Cell) -> np.ndarray:
@@ -41,7 +40,7 @@ class Maze(gymnasium.Env):
 
     observation_space = spaces.Dict([(name, spaces.Box(-4, 4, (), np.float64)) for name in NAMES])
     action_space = spaces.Box(-1, 1, (2,), np.float64)
-    max_steps = STEPS
+    max_steps = 200
 
     def __init__(self) -> None:
         from gymnasium_robotics.envs.maze.point_maze import PointMazeEnv
@@ -51,8 +50,11 @@ class Maze(gymnasium.Env):
         Path(maze.tmp_xml_file_path).unlink()  # MuJoCo has read it, and nothing else would
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        """The goal is the centre of another cell than the ball's."""
         super().reset(seed=seed)
-        self.at, self.velocity, self.goal = start(self.np_random)
+        rng = self.np_random
+        here, self.goal = (centre(sorted(FREE)[i]) for i in rng.choice(len(FREE), 2, replace=False))
+        self.at, self.velocity = here + rng.uniform(-0.3, 0.3, 2), rng.normal(0, 0.1, 2)
         self.ball.reset()
         self.ball.set_state(self.at, self.velocity)
         self.t = 0
@@ -63,16 +65,10 @@ class Maze(gymnasium.Env):
         self.at, self.velocity = np.split(self.ball.step(action)[0], 2)
         self.t += 1
         reward = float(before - np.linalg.norm(self.at - self.goal))
-        return self._observation(), reward, False, self.t >= STEPS, {}
+        return self._observation(), reward, False, self.t >= self.max_steps, {}
 
     def _observation(self) -> dict[str, np.ndarray]:
         return dict(zip(NAMES, map(np.array, [*self.at, *self.goal]), strict=True))
-
-
-def start(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A position, a velocity, and a goal at the centre of another cell."""
-    here, goal = (centre(sorted(FREE)[i]) for i in rng.choice(len(FREE), 2, replace=False))
-    return here + rng.uniform(-0.3, 0.3, 2), rng.normal(0, 0.1, 2), goal
 
 
 def teacher(env: Maze, seed: int = 0) -> Callable[[Any], np.ndarray]:

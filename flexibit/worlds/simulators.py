@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from gymnasium import Env
@@ -23,47 +23,6 @@ Step = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 """The actions as sent, the next states, the rewards, and if each terminated or was cut."""
 
 
-class Simulator(Protocol):
-    """What a rollout needs of a world.
-
-    Attributes:
-        schema: the world's own, in whose tokens it is stepped.
-        limit: the most actions in an episode, if it says.
-        width: how many episodes it can run at once.
-    """
-
-    schema: Schema
-    limit: int | None
-    width: int
-
-    def reset(self, pinned: np.ndarray) -> np.ndarray:
-        """First states ``[B, state factors]``, to agree with these where it can choose them."""
-        ...
-
-    def step(self, rows: np.ndarray, actions: np.ndarray) -> Step:
-        """Take actions ``[rows, action factors]`` in some of those episodes."""
-        ...
-
-
-@contextmanager
-def simulate(
-    world: Playable, model: Schema, episodes: int, rng: np.random.Generator
-) -> Iterator[Simulator]:
-    """Environments that are made here are closed here. None is ever copied."""
-    with ExitStack() as made:
-        if isinstance(world, Env | VectorEnv):
-            yield Environments([world] if isinstance(world, Env) else world, model, episodes, rng)
-        elif callable(world):
-            envs = [world() for _ in range(min(episodes, SIDE_BY_SIDE))]
-            if not isinstance(envs[0], Env):
-                raise TypeError(f"The function gave {type(envs[0]).__name__}, not an environment")
-            if len({id(env.unwrapped) for env in envs}) < len(envs):
-                raise ValueError("The function must make a new environment each time it is called")
-            yield Environments([made.enter_context(env) for env in envs], model, episodes, rng)
-        else:
-            yield Tabular(tables_of(world), rng)
-
-
 def draw_starts(tables: Tables, pinned: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """``[B]``: a first state for each row, among those that agree with what it pins."""
     weights = tables.start * tables.matching(pinned)
@@ -75,6 +34,8 @@ def draw_starts(tables: Tables, pinned: np.ndarray, rng: np.random.Generator) ->
 
 
 class Tabular:
+    """A world with tables, where an episode is no more than the number of its state."""
+
     def __init__(self, tables: Tables, rng: np.random.Generator) -> None:
         self.tables, self.rng, self.schema, self.width = tables, rng, tables.schema, 4096
         self.limit: int | None = tables.horizon
@@ -171,3 +132,33 @@ class Environments:
         seen, paid, terminated, truncated = zip(*self._advance(sent), strict=True)
         stops = np.array(terminated, bool), np.array(truncated, bool)
         return as_sent, self._states(rows, seen), np.array(paid, float), *stops
+
+
+Simulator = Tabular | Environments
+"""What a rollout needs of a world.
+
+Each has the world's own ``schema``, in whose tokens it is stepped; a ``limit``, the most actions in
+an episode, if the world says; and a ``width``, how many episodes it can run at once.
+
+``reset`` gives first states ``[B, state factors]``, to agree with those pinned where it can choose
+them. ``step`` takes actions ``[rows, action factors]`` in some of those episodes.
+"""
+
+
+@contextmanager
+def simulate(
+    world: Playable, model: Schema, episodes: int, rng: np.random.Generator
+) -> Iterator[Simulator]:
+    """Environments that are made here are closed here. None is ever copied."""
+    with ExitStack() as made:
+        if isinstance(world, Env | VectorEnv):
+            yield Environments([world] if isinstance(world, Env) else world, model, episodes, rng)
+        elif callable(world):
+            envs = [world() for _ in range(min(episodes, SIDE_BY_SIDE))]
+            if not isinstance(envs[0], Env):
+                raise TypeError(f"The function gave {type(envs[0]).__name__}, not an environment")
+            if len({id(env.unwrapped) for env in envs}) < len(envs):
+                raise ValueError("The function must make a new environment each time it is called")
+            yield Environments([made.enter_context(env) for env in envs], model, episodes, rng)
+        else:
+            yield Tabular(tables_of(world), rng)
