@@ -113,7 +113,7 @@ say(
 
 # %% tags=["nbval-ignore-output"]
 ahead = fb.forecast(forecaster, earlier, steps=len(later.to_frame()))
-ahead.head(7).round(2)
+ahead.head(7).set_index("date").round(2).fillna("")
 
 # %% tags=["hide-input"]
 # Code: the forecast beside what happened
