@@ -163,6 +163,7 @@ class Record:
         # Rewards are shown as the predictor learned them: to keep account of a return, or alone.
         skills, follows_return = self.able.skills, ~np.isnan(cells[:, 0, RETURN])
         unread = np.where(follows_return, "accounts" not in skills, "feedback" not in skills)
+        unread &= not self.able.coherent
         cells[unread, :, REWARD] = cells[unread, 1:, RETURN] = np.nan
         goal, goal_step = future.goal[episode], np.full(len(rows), LAST)
         if "far" in skills and not self.able.coherent:  # the next state that is known beyond it
@@ -186,7 +187,8 @@ class Record:
         window.tokens[age >= self.able.memory] = np.nan
         window.tokens[(age > 0) & short, len(self.predictor.schema.states) :] = np.nan
         # Rewards keep account of a return, however long ago they were paid.
-        unused = ((age >= self.able.memory) | short) & np.isnan(window.return_to_go[:, None])
+        unused = (age >= self.able.memory) | short | ("feedback" not in self.able.skills)
+        unused &= np.isnan(window.return_to_go[:, None])
         window.cells[unused, REWARD] = np.nan
         return window, now
 
