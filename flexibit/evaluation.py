@@ -18,7 +18,8 @@ from .data.trajectories import Trajectories
 from .heads import head_of
 from .masking import Scheme, name_of
 from .predictor import Predictor
-from .windows import chunk_size, readable
+from .records import readable
+from .windows import chunk_size
 
 Answer = tuple[int, np.ndarray, np.ndarray, np.ndarray]
 """A column, the snippets and slots of some of its targets, and the beliefs about those."""

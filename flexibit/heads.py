@@ -35,6 +35,11 @@ class Labels:
 
     values: tuple[float, ...]
 
+    @property
+    def size(self) -> int:
+        """Of a summary."""
+        return len(self.values)
+
     def index(self, tokens: np.ndarray) -> np.ndarray:
         """Of the nearest value."""
         return np.searchsorted(np.add(self.values[1:], self.values[:-1]) / 2, tokens)
@@ -89,6 +94,7 @@ class Numbers:
     atoms: tuple[float, ...] = ()
     grain: float = 0
     decimals: int | None = None
+    size = 2  # of a summary
 
     def _parts(self, belief: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Means, deviations and weights, each ``[..., K]``."""

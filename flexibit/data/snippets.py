@@ -16,6 +16,11 @@ LAST = -1
 """The timestep of an episode's last state, whenever that comes."""
 
 
+def clash(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Where both cells are known, and differ."""
+    return abs(one - other) > 0
+
+
 @dataclass(frozen=True, eq=False)
 class Mask:
     """What is shown of B snippets, and what is to be predicted.
@@ -76,6 +81,10 @@ class Snippets:
 
     def __len__(self) -> int:
         return len(self.cells)
+
+    def repeat(self, n: int) -> Snippets:
+        """A copy, with each snippet n times."""
+        return self[np.arange(len(self)).repeat(n)]
 
     def __getitem__(self, rows: Any) -> Snippets:
         return Snippets(*(array[rows] for array in vars(self).values()))

@@ -11,7 +11,8 @@ from tqdm import tqdm
 from ..data.snippets import END, RETURN, Snippets
 from ..data.trajectories import Trajectories
 from ..predictor import need
-from ..windows import Record, readable
+from ..records import Record, readable
+from ..windows import before_acting
 from .learning import Batch, descend
 from .model import Model
 from .recipe import Recipe
@@ -91,7 +92,7 @@ def improve(
 
     # It may choose what was tried in a situation, and what the model thinks likely there.
     example = np.unique(at, return_index=True)[1]
-    window, now = record.before_acting(rows[example])
+    window, now = before_acting(record, rows[example])
     slots = np.arange(len(now)) * window.steps + now
     beliefs = model.predict_at(window, slots, range(states, len(model.schema.factors)))
     likely = np.prod(
@@ -133,7 +134,7 @@ def improve(
         chance = np.bincount(at[known])[at[known]] ** -0.5
         while True:
             picked = rng.choice(known, REFRESH * POLICY.batch, p=chance / chance.sum())
-            window, now = record.before_acting(rows[picked])
+            window, now = before_acting(record, rows[picked])
             wanted = np.full(window.cells.shape, np.nan)
             wanted[np.arange(len(now)), now, states:END] = best[at[picked]]
             yield from Batch.split(better, window, wanted, better.clock, REFRESH)

@@ -1,7 +1,6 @@
 """What a model has been taught, and what it needs to be shown: how much history, and the clock."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -10,7 +9,8 @@ from ..data.episodes import Episodes
 from ..data.snippets import END, REWARD
 from ..evaluation import Exam
 from ..masking import targets
-from ..windows import Record
+from ..records import Record
+from ..windows import before_acting
 from .model import Model
 
 T = TypeVar("T")
@@ -57,7 +57,7 @@ def memory_losses(model: Model, held_out: Episodes, cases: int) -> dict[int, np.
     heads, real = record.able.heads, record.cells[rows]
     for memory in np.unique(np.geomspace(1, model.context, 16).round().astype(int)).tolist():
         model.memory = memory
-        window, now = replace(record).before_acting(rows)
+        window, now = before_acting(record.copy(), rows)  # a copy reads the new memory
         found = model.predict_at(window, np.arange(len(rows)) * window.steps + now, actions)
         log_p = [heads[c].log_prob(found[i], real[:, c]) for i, c in enumerate(actions)]
         losses[memory] = -np.sum(log_p, 0)

@@ -18,7 +18,7 @@ from ..data.schema import whole
 from ..data.snippets import END, RETURN, REWARD
 from ..data.trajectories import Trajectories
 from ..masking import Scheme, name_of
-from ..windows import readable
+from ..records import readable
 from .codecs import Label
 from .encoding import Encoding
 from .learning import Objective, batches, descend, objectives

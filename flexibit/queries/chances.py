@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..data.schema import whole
-from ..data.snippets import END, GOES_ON, Snippets
+from ..data.snippets import END, GOES_ON, Snippets, clash
 from ..exact import Exact
 from ..predictor import Predictor, abilities_of
-from ..windows import Record
-from .events import as_event
-from .joint import Search
+from ..records import Record
+from .events import Search
+from .joint import as_episodes, draw, rewards_of
 from .particles import log_probs
 from .query import USUAL_STEPS, Query, listed, posed, steps_for
 
@@ -31,7 +31,7 @@ class Probability(NamedTuple):
     def __repr__(self) -> str:
         if self.error and not self.value:
             return f"below {self.error:.2g}: no sample met it"
-        return f"{self.value:.4g}" + f" ± {self.error:.2g}" * bool(self.error)
+        return f"{self.value:.4g}" + (f" ± {self.error:.2g}" if self.error else "")
 
 
 def probability(
@@ -64,16 +64,18 @@ def probability(
         >>> fb.probability(fb.Exact(fb.DoorKey()), fb.Query(agent={9: (4, 4)}))
         0.0352
     """
-    asked = listed([given or Query()] + [event] * isinstance(event, Query))
+    asked = listed([given or Query()] + ([event] if isinstance(event, Query) else []))
     steps = steps_for(predictor, asked, steps, USUAL_STEPS)
     both = posed(predictor, asked, steps)
     known = both[:1]
     if isinstance(event, Query) and (chance := _of_pins(predictor, both[1:], known)) is not None:
         return Probability(chance, 0.0)
-    search = Search(predictor, known, as_event(event, abilities_of(predictor).tolerances), steps)
+    search = Search(predictor, known, event, steps)
     if search.scale == 0:
         return Probability(0.0, 0.0)
-    weights = search.tries(whole("samples", samples, 2), np.random.default_rng(seed))[1]
+    rng = np.random.default_rng(seed)
+    drawn = draw(predictor, search.questions(whole("samples", samples, 2), rng), rng)
+    weights = search.weights(as_episodes(drawn, rewards_of(drawn, rng)).first(steps))
     if not weights.any():
         warnings.warn(search.never_met(samples), stacklevel=2)
         return Probability(0.0, 3 * search.scale / samples)
@@ -85,22 +87,17 @@ def _of_pins(predictor: Predictor, event: Snippets, given: Snippets) -> float | 
     """By the chain rule. None where that cannot give it: for a return, an end or a real value."""
     schema, both = predictor.schema, given[[0]]
     both.cells[:], both.goal[:] = np.fmax(event.cells, given.cells), np.fmax(event.goal, given.goal)
-    if (abs(event.cells - given.cells) > 0).any() or (abs(event.goal - given.goal) > 0).any():
+    if clash(event.cells, given.cells).any() or clash(event.goal, given.goal).any():
         return 0.0
     if isinstance(predictor, Exact):
         predictor.predict(given)  # which refuses what is impossible
         return float(np.exp(predictor.posterior(both)[1] - predictor.posterior(given)[1])[0])
     pinned, is_real = event.valid[0], [factor.labels is None for factor in schema.factors]
     rows = np.arange(np.flatnonzero(pinned.any(1)).max(initial=0) + 1)
-    if (
-        pinned[:, is_real].any()
-        or event.has_goal[0]
-        or not np.isnan(event.return_to_go[0])
-        or len(rows) > abilities_of(predictor).reach
-    ):
+    about_the_end = event.has_goal[0] or not np.isnan(event.return_to_go[0])
+    if about_the_end or pinned[:, is_real].any() or len(rows) > abilities_of(predictor).reach:
         return None
     goes_on = len(rows) - 1 + (schema.final_state and pinned[rows[-1], ~schema.is_state].any())
     both.cells[0, :goes_on, END] = GOES_ON
-    return float(
-        np.exp(np.nansum(log_probs(Record.of(predictor, both), rows, Record.of(predictor, given))))
-    )
+    log_p = log_probs(Record.of(predictor, both), rows, Record.of(predictor, given))
+    return float(np.exp(np.nansum(log_p)))

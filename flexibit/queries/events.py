@@ -8,13 +8,15 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from ..data.schema import Schema, as_label
-from ..data.snippets import END, GOES_ON, Snippets
+from ..data.snippets import END, GOES_ON, Snippets, clash
 from ..data.trajectories import Trajectories
 from ..predictor import Predictor, abilities_of
-from ..windows import Record
-from .filling import fill, groups
+from ..records import Record
+from ..windows import cut
+from .filling import groups, score
 from .marginal import ask
 from .query import Query, gather, satisfied
 
@@ -105,10 +107,9 @@ def steps_of(schema: Schema, values: dict[str, Any]) -> np.ndarray:
     options: list[Any] = [[np.nan]] * len(schema.factors)
     for name, given in values.items():
         factor = schema.factors[column := schema.index(name)]
-        is_list = isinstance(given, list | set | range) and as_label(given) not in (
-            factor.labels or ()
-        )
-        options[column] = sorted(set(map(factor.token, given if is_list else [given])))
+        is_label = as_label(given) in (factor.labels or ())
+        listed = given if isinstance(given, list | set | range) and not is_label else [given]
+        options[column] = sorted(set(map(factor.token, listed)))
     return np.array(list(product(*options)), float).reshape(-1, len(options))
 
 
@@ -118,31 +119,65 @@ def visits(found: Trajectories, steps: np.ndarray) -> np.ndarray:
     return np.bincount(found.episode_of, counts + np.zeros(len(found.tokens)), len(found))
 
 
-def likeliest_places(
-    predictor: Predictor, wanted: Snippets, event: Event, steps: int
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """Steps ``[J, F]`` of which the event needs one, and their chances at each time, ``[J, T]``.
+class Search:
+    """Where to look for an event, and how to weigh what is found (Karp and Luby, 1983).
 
-    None if plain samples will find the event as soon, or if the predictor cannot be steered there.
+    If the event needs one of some steps to happen, each sample has one of them pinned, at a time
+    drawn in proportion to its chance. A sample with several of them could have been drawn in as
+    many ways, so it counts for that much less. The event's chance is ``scale`` times the mean
+    weight.
+
+    Attributes:
+        wanted: one snippet, with what is given.
+        pins: ``[J, F]``, those steps. There are none if plain samples will find the event as
+            soon, or if the predictor cannot be steered there.
+        chances: ``[J, T]``, of each at each time.
     """
-    schema, able, record = predictor.schema, abilities_of(predictor), Record.of(predictor, wanted)
-    if not {"late", "waypoints", "partial"} <= able.skills or wanted.steps > able.reach:
-        return None
-    (states, rest), t, found = groups(predictor), np.arange(steps), []
-    for cover in event.if_so:
-        pins = np.vstack([steps_of(schema, each) for each in cover])
+
+    def __init__(self, predictor: Predictor, wanted: Snippets, event: Any, steps: int) -> None:
+        able, schema = abilities_of(predictor), predictor.schema
+        self.wanted, self.event = wanted, as_event(event, able.tolerances)
+        self.pins, self.scale = np.empty((0, len(schema.factors))), 1.0
+        can_steer = {"late", "waypoints", "partial"} <= able.skills and wanted.steps <= able.reach
         is_real = [factor.labels is None for factor in schema.factors]
-        if not 0 < len(pins) * steps <= MAX_PINS or not np.isnan(pins[:, is_real]).all():
-            continue
-        real = Snippets.of(pins[:, None]).cells[:, 0].repeat(steps, 0)
-        real[schema.final_state & ~np.isnan(real[:, len(schema.states) : END]).all(1), END] = (
-            GOES_ON
-        )
-        window, now = record.cut(rows := np.tile(t, len(pins)))
-        agrees = ~(abs(real - record.cells[rows]) > 0).any(1)
-        chance = np.exp(np.nansum(fill(predictor, window, now, states + rest, real), 1)) * agrees
-        ends = ask(record, t)[END]
-        reached = 1 if ends is None else np.append(1, ends[:-1, 0].cumprod())
-        found.append((pins, chance.reshape(-1, steps) * reached))
-    best = min(found, key=lambda each: each[1].sum(), default=None)
-    return best if best is not None and best[1].sum() < 1 else None
+        for cover in self.event.if_so if can_steer else []:
+            pins = np.vstack([steps_of(schema, each) for each in cover])
+            if 0 < len(pins) * steps <= MAX_PINS and np.isnan(pins[:, is_real]).all():
+                chances = _chances(Record.of(predictor, wanted), pins, steps)
+                if chances.sum() < self.scale:
+                    self.pins, self.chances, self.scale = pins, chances, float(chances.sum())
+
+    def questions(self, count: int, rng: np.random.Generator) -> Snippets:
+        """The evidence for so many samples."""
+        asked = self.wanted.repeat(count)
+        if len(self.pins):
+            picks = rng.choice(self.chances.size, count, p=self.chances.ravel() / self.scale)
+            which, t = np.unravel_index(picks, self.chances.shape)
+            step = np.arange(count), t
+            asked.tokens[step] = np.fmax(asked.tokens[step], self.pins[which])
+        return asked
+
+    def weights(self, found: Trajectories) -> np.ndarray:
+        """``[E]``, from 0 to 1, for the samples that answer those questions."""
+        return self.event(found) / visits(found, self.pins).clip(1)
+
+    def never_met(self, tried: int, kept: int = 0) -> str:
+        if self.scale == 0:
+            return "The event is impossible: it has probability zero"
+        bound = self.scale * stats.chi2.ppf(0.95, 2 * kept + 2) / 2 / tried
+        count = f"{kept or 'None'} of {tried:,} samples"
+        return f"{count} met the event, so its chance is below {bound:.2g}"
+
+
+def _chances(given: Record, pins: np.ndarray, steps: int) -> np.ndarray:
+    """``[J, T]``: the chance that one episode has each of the steps ``[J, F]`` at each time."""
+    schema, t = given.schema, np.arange(steps)
+    rows, real = np.tile(t, len(pins)), Snippets.of(pins[:, None]).cells[:, 0].repeat(steps, 0)
+    if schema.final_state:  # then a step with an action is not the last
+        real[~np.isnan(real[:, len(schema.states) : END]).all(1), END] = GOES_ON
+    states, rest = groups(given.predictor)
+    log_p = np.nansum(score(given.predictor, *cut(given, rows), states + rest, real), 1)
+    chance = np.where(clash(real, given.cells[rows]).any(1), 0, np.exp(log_p))
+    ends = ask(given, t)[END]
+    reached = 1 if ends is None else np.append(1, ends[:-1, 0].cumprod())
+    return chance.reshape(-1, steps) * reached

@@ -7,7 +7,7 @@ import numpy as np
 from ..data.snippets import END, REWARD
 from ..data.trajectories import Trajectories
 from ..predictor import Predictor, need
-from ..windows import Record, readable
+from ..records import Record, readable
 from .filling import drawing, settle
 from .marginal import ask
 from .particles import complete
@@ -39,7 +39,7 @@ def impute(
         'rgrgrgrg'
     """
     schema, rng = predictor.schema, np.random.default_rng(seed)
-    record, rows = Record.of_data(predictor, readable(predictor, data, strict=False))
+    record, rows = Record.of_data(predictor, readable(predictor, data))
     record.cells[rows[data.last_rows[data.terminated & schema.ends]], END] = 1
     is_final = np.zeros(len(rows), bool)
     is_final[data.last_rows] = schema.final_state
@@ -52,11 +52,9 @@ def impute(
         complete(record, rows[todo], rng, may_end=False)
         tokens = record.cells[rows, :END]
     else:
-        answers = zip(
-            tokens.T, record.able.heads, ask(record, rows[todo], seed, DRAWS), strict=False
-        )
-        for column, head, summary in answers:
-            column[todo] = np.nan if summary is None else head.guess(summary)
+        answers = ask(record, rows[todo], seed, DRAWS)
+        for column in np.flatnonzero(gaps.any(0)).tolist():
+            tokens[todo, column] = record.able.heads[column].guess(answers[column])
     rewards = data.rewards.copy()
     if data.schema.rewards and "rewards" in record.able.skills:
         unpaid = np.isnan(rewards) & ~is_final
@@ -67,9 +65,8 @@ def impute(
     factors = []
     for own in data.schema.factors:
         known = schema.factors[schema.index(own.name)].labels
-        factors.append(
-            replace(own, labels=known and tuple(dict.fromkeys((own.labels or ()) + known)))
-        )
+        labels = known and tuple(dict.fromkeys((own.labels or ()) + known))
+        factors.append(replace(own, labels=labels))
     filled = schema.translate(np.where(gaps, tokens, np.nan), factors)
     tokens = np.where(np.isnan(data.tokens), filled, data.tokens)
     widened = replace(data.schema, factors=tuple(factors))

@@ -4,18 +4,17 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
-from ..data.schema import Schema, whole
+from ..data.schema import whole
 from ..data.snippets import END, REWARD, TERMINATED, Snippets
 from ..data.trajectories import Trajectories
 from ..exact import Exact
-from ..predictor import Predictor, abilities_of, need
-from ..windows import Record
+from ..predictor import Predictor, need
+from ..records import Record
 from ..worlds.tables import Tables, World, tables_of
-from .events import Event, as_event, likeliest_places, visits
+from .events import Search
 from .filling import drawing, settle
-from .particles import Order, lengths_of, log_probs, log_weights, propose, steered
+from .particles import Order, lengths_of, log_probs, log_weights, paying_rows, propose, steered
 from .query import USUAL_STEPS, Queries, listed, posed, satisfied, steps_for
 
 ROUNDS = 1, 2, 9
@@ -81,79 +80,24 @@ def sample(
     def episodes(asked: Snippets) -> Trajectories:
         drawn = draw(predictor, asked, rng, order, particles, truth)
         if tables is not None:
-            return judged_by(tables, asked, as_episodes(predictor.schema, drawn), rng).first(steps)
-        return as_episodes(
-            predictor.schema,
-            drawn if where is None else paid(predictor, drawn, rng),
-            where is not None,
-        ).first(steps)
+            return judged_by(tables, asked, as_episodes(drawn), rng).first(steps)
+        return as_episodes(drawn, np.nan if where is None else rewards_of(drawn, rng)).first(steps)
 
     if where is None:
-        return episodes(wanted[np.arange(len(wanted)).repeat(whole("n", n))])
-    event, parts = as_event(where, abilities_of(predictor).tolerances), []
+        return episodes(wanted.repeat(whole("n", n)))
+    parts = []
     for row in range(len(wanted)):
-        search, kept, tried = Search(predictor, wanted[[row]], event, steps), 0, 0
+        search, kept, tried = Search(predictor, wanted[[row]], where, steps), 0, 0
         while kept < whole("n", n):
             if search.scale == 0 or tried >= MAX_TRIES * (kept + 1):
                 raise ValueError(search.never_met(tried, kept))
             count = int(np.clip(1.2 * (n - kept) * (tried + 1) / (kept + 1), 16, 4000))
-            found, weights = search.tries(count, rng, episodes)
-            if len(fitting := np.flatnonzero(rng.random(count) < weights)[: n - kept]):
+            found = episodes(search.questions(count, rng))
+            fitting = np.flatnonzero(rng.random(count) < search.weights(found))[: n - kept]
+            if len(fitting):
                 parts.append(found.select(fitting))
             kept, tried = kept + len(fitting), tried + count
     return Trajectories.join(parts)
-
-
-class Search:
-    """Samples of one query that are weighted for an event (Karp and Luby, 1983).
-
-    If the event needs one of some steps to happen, each sample has one of them pinned, at a time
-    drawn in proportion to its chance. A sample with several of them could have been drawn in as
-    many ways, so it counts for that much less. The event's chance is ``scale`` times the mean
-    weight.
-    """
-
-    def __init__(self, predictor: Predictor, wanted: Snippets, event: Event, steps: int) -> None:
-        self.predictor, self.wanted, self.event, self.steps = predictor, wanted, event, steps
-        self.places = likeliest_places(predictor, wanted, event, steps)
-        self.scale = 1.0 if self.places is None else float(self.places[1].sum())
-
-    def tries(
-        self, count: int, rng: np.random.Generator, episodes: Any = None
-    ) -> tuple[Trajectories, np.ndarray]:
-        asked = self.wanted[np.zeros(count, int)]
-        if self.places is not None:
-            pins, chances = self.places
-            which, t = np.divmod(
-                rng.choice(chances.size, count, p=chances.ravel() / self.scale), self.steps
-            )
-            asked.tokens[np.arange(count), t] = np.fmax(
-                asked.tokens[np.arange(count), t], pins[which]
-            )
-        if episodes is None:
-            drawn = paid(self.predictor, draw(self.predictor, asked, rng), rng)
-            found = as_episodes(self.predictor.schema, drawn, True).first(self.steps)
-        else:
-            found = episodes(asked)
-        return found, self.event(found) / (
-            1 if self.places is None else visits(found, pins).clip(1)
-        )
-
-    def never_met(self, tried: int, kept: int = 0) -> str:
-        if self.scale == 0:
-            return "The event is impossible: it has probability zero"
-        bound = self.scale * stats.chi2.ppf(0.95, 2 * kept + 2) / 2 / tried
-        count = f"{kept or 'None'} of {tried:,} samples"
-        return f"{count} met the event, so its chance is below {bound:.2g}"
-
-
-def paid(predictor: Predictor, drawn: Snippets, rng: np.random.Generator) -> Snippets:
-    """The same episodes, with any rewards that the predictor can draw."""
-    record, schema = Record.of(predictor, drawn), predictor.schema
-    lengths = lengths_of(record) - schema.final_state
-    for t in range(lengths.max() * ("rewards" in record.able.skills and schema.rewards)):
-        settle(record, record.offsets[t < lengths] + t, [[REWARD]], drawing(rng))
-    return replace(drawn, cells=record.cells.reshape(drawn.cells.shape))
 
 
 def draw(
@@ -163,11 +107,11 @@ def draw(
     order: Order = "forward",
     particles: int | None = None,
     truth: Exact | None = None,
-) -> Snippets:
+) -> Record:
     """Fill in each row of the evidence. See :func:`sample`."""
-    record, drawn = Record.of(predictor, wanted), wanted[np.arange(len(wanted))]
-    for skill in "states", "actions" if predictor.schema.actions else "states":
-        need(predictor, skill, "Sampling draws every token")
+    record, drawn = Record.of(predictor, wanted), wanted.repeat(1)
+    for factor in predictor.schema.factors:
+        need(predictor, f"{factor.role}s", "Sampling draws every token")
     if wanted.steps > record.able.reach and not np.isnan(wanted.return_to_go).all():
         need(predictor, "rewards", "A return must be followed beyond the context")
     most = whole("particles", sum(ROUNDS) if particles is None else particles)
@@ -178,15 +122,16 @@ def draw(
         truth.predict(wanted)  # an impossible query is refused now, and not after many rounds
         rounds, enough = rounds * MAX_ROUNDS, np.full(len(wanted), -1e300)
     elif particles is None and steers.any():
-        chance = np.nansum(log_probs(record, np.arange(steers.size)), 1).reshape(steers.shape)
+        chance = np.nansum(log_probs(record, np.arange(steers.size), record.blank), 1)
         noise = ~wanted.valid @ [NOISE[factor.kind] for factor in predictor.schema.factors]
         rounds = [*ROUNDS] if len(wanted) > FEW else rounds
-        enough = ((chance - noise) * steers).sum(1)
+        enough = ((chance.reshape(steers.shape) - noise) * steers).sum(1)
     rows, best = np.arange(len(wanted)), np.full(len(wanted), -np.inf)
     for count in rounds:
         is_weighed = (truth is not None) | steers[rows].any(1) & (most > 1)
         owner = rows.repeat(np.where(is_weighed, count, 1))
-        proposals, log_q = propose(asked := record.select(owner), rng, order)
+        asked = record.stretches(record.offsets[owner], record.lengths[owner])
+        proposals, log_q = propose(asked, rng, order)
         found = replace(wanted[owner], cells=proposals.cells.reshape(len(owner), wanted.steps, -1))
         if truth is not None:
             found.cells[..., REWARD] = np.nan  # the world pays, whatever the network expected
@@ -206,17 +151,24 @@ def draw(
             f"For {len(rows)} of the samples, the model proposed nothing that the world allows in "
             f"{MAX_ROUNDS * most:,} tries. Raise particles, or sample from fb.Exact(world)."
         )
-    return drawn
+    return Record.of(predictor, drawn)
 
 
-def as_episodes(schema: Schema, drawn: Snippets, rewards: bool = False) -> Trajectories:
-    lengths = np.where(drawn.stops.any(1), drawn.stops.argmax(1) + 1, drawn.steps)
-    tokens, ended = drawn.tokens.copy(), (drawn.cells[..., END] == TERMINATED).any(1)
-    if schema.final_state and drawn.steps == schema.longest:  # the longest stop on a state too
+def rewards_of(drawn: Record, rng: np.random.Generator) -> np.ndarray:
+    """``[E, T]``: draw the rewards that these episodes lack, if the predictor can."""
+    if "rewards" in drawn.able.skills and drawn.schema.rewards:
+        for rows in paying_rows(drawn):
+            settle(drawn, rows, [[REWARD]], drawing(rng))
+    return drawn.cells[:, REWARD].reshape(len(drawn.lengths), -1)
+
+
+def as_episodes(drawn: Record, rewards: Any = np.nan) -> Trajectories:
+    schema, cells = drawn.schema, drawn.cells.reshape(len(drawn.lengths), drawn.lengths[0], -1)
+    tokens, ended = cells[..., :END].copy(), (cells[..., END] == TERMINATED).any(1)
+    if schema.final_state and drawn.lengths[0] == schema.longest:  # the longest stop on a state too
         tokens[:, -1, ~schema.is_state] = np.nan
-    values = drawn.cells[..., REWARD] if rewards else np.nan
-    schema = replace(schema, rewards=not np.isnan(values).all(), returns=None)
-    return Trajectories.from_padded(schema, tokens, values, lengths, ended)
+    schema = replace(schema, rewards=not np.isnan(rewards).all(), returns=None)
+    return Trajectories.from_padded(schema, tokens, rewards, lengths_of(drawn), ended)
 
 
 def tables_for(predictor: Predictor, world: World) -> Tables:
@@ -241,6 +193,6 @@ def judged_by(
         exact, real = Exact(tables), found.snippets(tables.rows, found.offsets[rows])
         real.return_to_go[:] = wanted.return_to_go[rows]
         real.return_to_go[np.isinf(exact.posterior(real)[1])] = np.nan
-        rewards[rows] = paid(exact, real, rng).cells[:, : rewards.shape[1], REWARD]
+        rewards[rows] = rewards_of(Record.of(exact, real), rng)[:, : rewards.shape[1]]
     found = replace(found, schema=tables.schema, rewards=rewards[found.episode_of, found.timesteps])
     return replace(found, met=possible & satisfied(wanted, found))

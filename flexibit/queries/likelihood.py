@@ -1,7 +1,5 @@
 """How likely real episodes are, as wholes and step by step."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
@@ -9,17 +7,17 @@ from ..data import frames
 from ..data.snippets import CUT, END
 from ..data.trajectories import Trajectories
 from ..predictor import Predictor, need
-from ..windows import Record, readable
-from .particles import Order, in_order, log_probs
+from ..records import Record, readable
+from ..windows import cut
+from .filling import score
+from .particles import Order, log_probs, slots
 
 
 def _recorded(predictor: Predictor, data: Trajectories) -> tuple[Record, np.ndarray]:
-    for skill in "states", "actions" if predictor.schema.actions else "states":
-        need(predictor, skill, "A likelihood covers every token")
-    if data.longest > (horizon := predictor.schema.horizon or data.longest):
-        raise ValueError(
-            f"An episode has {data.longest} steps, past the fixed horizon of {horizon}"
-        )
+    for factor in predictor.schema.factors:
+        need(predictor, f"{factor.role}s", "A likelihood covers every token")
+    if (horizon := predictor.schema.horizon) and (steps := data.longest) > horizon:
+        raise ValueError(f"An episode has {steps} steps, past the fixed horizon of {horizon}")
     record, rows = Record.of_data(predictor, data)
     # That a record was cut says nothing of whether its episode would have ended.
     record.cells[rows, END] = np.where(data.cells[:, END] == CUT, np.nan, data.cells[:, END])
@@ -46,9 +44,14 @@ def log_likelihood(
         raise ValueError("A likelihood needs an order in which tokens are shown one after another")
     if order == "forward":
         return -np.bincount(data.episode_of, surprise(predictor, data).iloc[:, -1], len(data))
-    known = replace(record, cells=record.cells.copy())
+    known, log_p = record.copy(), np.zeros(len(record.cells))
     known.cells[rows] = np.nan
-    log_p = in_order(known, order, np.random.default_rng(seed), record)
+    needed = np.isnan(known.cells) & ~np.isnan(record.cells)
+    for t, group in slots(record, order, needed, np.random.default_rng(seed)):
+        at = record.offsets[t < record.lengths] + t
+        window, now = cut(known.copy(), at)  # a copy is indexed afresh, and so sees all so far
+        log_p[at] += np.nansum(score(predictor, window, now, [group], record.cells[at]), 1)
+        known.cells[at[:, None], group] = record.cells[at[:, None], group]
     return np.bincount(data.episode_of, log_p[rows], len(data))
 
 
@@ -69,8 +72,9 @@ def surprise(predictor: Predictor, data: Trajectories) -> pd.DataFrame:
         >>> list(fb.surprise(fb.Exact(world), world.sample(2)))
         ['episode', 't', 'agent', 'key', 'action', 'end', 'total']
     """
-    read, names = readable(predictor, data, strict=False), predictor.schema.names
-    nats = 0 - log_probs(*_recorded(predictor, read))
+    read, names = readable(predictor, data), predictor.schema.names
+    record, rows = _recorded(predictor, read)
+    nats = 0 - log_probs(record, rows, record.blank)
     given = data.tokens[:, [data.schema.index(name) for name in names]]
     nats[:, :END][np.isnan(read.tokens) & ~np.isnan(given)] = np.inf
     table = frames.keys(data, [*names, "end", "total"]) | dict(zip(names, nats.T, strict=False))

@@ -12,10 +12,11 @@ from ..data.schema import whole
 from ..data.snippets import END, RETURN
 from ..data.trajectories import Trajectories
 from ..predictor import Beliefs, Predictor, need
-from ..windows import NEVER, Record, readable
+from ..records import BACK, NEVER, ON, Record, readable
+from ..windows import batches, bounds, cut, recall
 from .filling import beliefs_at
 from .particles import PROGRESS, log_weights, propose
-from .query import Queries, Query, listed, posed, steps_for
+from .query import Queries, Query, check_steps, listed, posed, steps_for
 
 DRAWS = 256
 
@@ -57,7 +58,9 @@ def marginals(
     queries = listed(query)
     sizes = np.array([steps_for(predictor, [q], steps, predictor.context) for q in queries])
     record = Record.of(predictor, *(posed(predictor, [q], sizes[i]) for i, q in enumerate(queries)))
-    found = by_episode(record, ask(record, ranges(record.offsets, sizes), seed), sizes)
+    answers, found = ask(record, ranges(record.offsets, sizes), seed), []
+    for rows in np.split(np.arange(sizes.sum()), sizes.cumsum()[:-1]):
+        found.append(Beliefs(predictor.schema, [a if a is None else a[rows] for a in answers]))
     return found if isinstance(query, list | tuple) else found[0]
 
 
@@ -85,9 +88,9 @@ def forecast(
         [[8, 'r'], [9, 'g']]
     """
     need(predictor, "states", "A forecast is of states")
-    span = whole("steps", steps) + data.longest * bool(predictor.schema.horizon)
-    steps_for(predictor, [Query()], span, 0)  # which refuses too many
-    record, rows = Record.of_data(predictor, readable(predictor, data, strict=False), steps)
+    steps = whole("steps", steps)
+    check_steps(predictor.schema, data.longest + steps if predictor.schema.horizon else steps)
+    record, rows = Record.of_data(predictor, readable(predictor, data), steps)
     ahead = ranges(rows[data.last_rows] + 1, np.full(len(data), steps))
     answers = ask(record, ahead, seed)
     table = Beliefs(predictor.schema, [*answers[:END], None, None, None]).to_frame()
@@ -99,85 +102,64 @@ def forecast(
     return pd.concat([keys.reset_index(drop=True), table], axis=1)
 
 
-def by_episode(record: Record, answers: list[Any], sizes: np.ndarray) -> list[Beliefs]:
-    split = [
-        [None] * len(sizes) if a is None else np.split(a, sizes.cumsum()[:-1]) for a in answers
-    ]
-    return [Beliefs(record.predictor.schema, columns) for columns in zip(*split, strict=True)]
-
-
 def ask(record: Record, rows: np.ndarray, seed: int = 0, draws: int = DRAWS) -> list[Any]:
-    """For each column that the predictor has learned, the summary of its belief at each row."""
-    schema, able = record.predictor.schema, record.able
-    roles = [f"{factor.role}s" for factor in schema.factors] + ["ends" * schema.ends]
-    columns = [column for column, role in enumerate(roles) if role in able.skills]
-    found = {c: np.empty((len(rows), len(getattr(able.heads[c], "values", "md")))) for c in columns}
-    shared, which, now = _shared(record, rows)
-    cut = record.recall if "improved" in able.skills else record.cut
-    with tqdm(total=len(shared), **PROGRESS) as bar:
-        for batch in record.batches(shared, record):
-            window, slot = cut(shared[batch])
-            place = np.full(len(shared), -1)
-            place[batch] = np.arange(len(batch))
-            here = np.flatnonzero(place[which] >= 0)
-            owner = place[which[here]]
-            beliefs = beliefs_at(record.predictor, window, slot[owner] - now[here], columns, owner)
-            for column, belief in zip(columns, beliefs, strict=True):
-                found[column][here] = able.heads[column].summary(belief)
-            bar.update(len(batch))
+    """For each column, the summary of the belief at each row, or None if it was not learned."""
+    schema, able = record.schema, record.able
+    columns = [c for c, factor in enumerate(schema.factors) if f"{factor.role}s" in able.skills]
+    columns += [END] if schema.ends and "ends" in able.skills else []
+    found = {column: np.empty((len(rows), able.heads[column].size)) for column in columns}
+    # Exact inference answers for all the steps of a window at once, so they share the last one's.
+    is_last = np.ones(len(rows), bool)
+    if able.coherent:
+        is_last = np.diff(bounds(record, record, rows)[0], append=-1) != 0
+    shared, which = rows[is_last], np.cumsum(is_last) - is_last
+    for batch in tqdm(batches(record, record, shared), unit="batch", **PROGRESS):
+        window, now = (recall if "improved" in able.skills else cut)(record, shared[batch])
+        own = pd.Index(batch).get_indexer(which)  # each row's window, if that is in this batch
+        here = own >= 0
+        slots = now[own[here]] + rows[here] - shared[which[here]]
+        beliefs = beliefs_at(record.predictor, window, slots, columns, own[here])
+        for column, belief in zip(columns, beliefs, strict=True):
+            found[column][here] = able.heads[column].summary(belief)
     if "states" in able.skills and not able.coherent:
-        _beyond_reach(record, rows, found, np.random.default_rng(seed), draws)
+        _beyond_reach(record, rows, found, seed, draws)
     for column, summary in found.items():
         if "improved" in able.skills:  # it says what to do in a state, and not where it will be
             summary[~record.shows(rows)[:, : len(schema.states)].all(1)] = np.nan
-        shown = ~np.isnan(tokens := record.cells[rows, column]) & (column != len(schema.factors))
+        tokens = record.cells[rows, column]
+        shown = ~np.isnan(tokens) & (column != END)
         summary[shown] = able.heads[column].certain(tokens[shown], summary.shape[1])
-    return [found.get(column) for column in range(record.cells.shape[1])]
-
-
-def _shared(record: Record, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Exact inference answers for all the steps of a window at once, so they share the last's."""
-    if not record.able.coherent:
-        return rows, np.arange(len(rows)), 0 * rows
-    low = record.bounds(rows, record)[0]
-    is_last = np.diff(low, append=-1) != 0
-    which = np.cumsum(is_last) - is_last
-    return rows[is_last], which, rows[is_last][which] - rows
+    return [*map(found.get, range(len(schema.factors))), found.get(END), None, None]
 
 
 def _beyond_reach(
-    record: Record,
-    rows: np.ndarray,
-    found: dict[int, np.ndarray],
-    rng: np.random.Generator,
-    draws: int,
+    record: Record, rows: np.ndarray, found: dict[int, np.ndarray], seed: int, draws: int
 ) -> None:
     """Where no window spans a step's nearest evidence, answer from particles that do."""
-    episode, first, last = record.place(rows)
-    columns = [*range(len(record.predictor.schema.factors)), record.cells.shape[1] + RETURN]
+    first, last = record.first[rows], record.last[rows]
+    columns = [*range(len(record.schema.factors)), RETURN]
     here = record.shows(rows)[:, columns]
-    back, on = (np.where(here, 0, record.nearest(rows, way, columns)) for way in (-1, 1))
-    low = np.where((back < NEVER).any(1), rows - (back % NEVER).max(1), first)
-    high = rows + (on % NEVER).max(1)
+    back, on = (np.where(here, 0, record.nearest(rows, way, columns)) for way in (BACK, ON))
+    low = np.where((back < NEVER).any(1), rows - back.max(1, initial=0, where=back < NEVER), first)
+    high = rows + on.max(1, initial=0, where=on < NEVER)
     if len(far := np.flatnonzero(high - low >= record.able.reach)) == 0:
         return
     # Stretches around those steps are drawn, and stretches that overlap are one.
-    to_the_end = ~np.isnan(record.cells[first, RETURN]) | ~np.isnan(record.goal[episode]).all(1)
+    has_goal = ~np.isnan(record.goal).all(1)[record.episode_of[rows]]
+    to_the_end = has_goal | ~np.isnan(record.cells[first, RETURN])
     low = np.minimum.accumulate(np.maximum(low - 1, first)[far][::-1])[::-1]
     high = np.maximum.accumulate(np.where(to_the_end, last, np.minimum(high + 1, last))[far])
     opens = low > np.append(-1, high[:-1])
     firsts, lasts, stretch = low[opens], high[np.append(opens[1:], True)], opens.cumsum() - 1
     wanted = record.stretches(firsts.repeat(draws), (lasts - firsts + 1).repeat(draws))
-    drawn, log_q = propose(wanted, rng)
-    log_w = log_weights(wanted, drawn, log_q, firsts.repeat(draws)).reshape(-1, draws)
+    drawn, log_q = propose(wanted, np.random.default_rng(seed), "forward")
+    weights = _tempered(log_weights(wanted, drawn, log_q, firsts.repeat(draws)).reshape(-1, draws))
     at = drawn.offsets.reshape(-1, draws)[stretch] + (rows[far] - firsts[stretch])[:, None]
     for column, summary in found.items():
         head, tokens = record.able.heads[column], drawn.cells[at, column]
-        each = head.certain(np.nan_to_num(tokens).ravel(), summary.shape[1]).reshape(*at.shape, -1)
+        each = head.certain(np.nan_to_num(tokens).ravel(), head.size).reshape(*at.shape, -1)
         # The single pass counts as a draw too, for what is rare and for steps that none reached.
-        shares = np.c_[
-            _tempered(log_w)[stretch] * ~np.isnan(tokens), np.full(len(far), 0.1 / draws)
-        ]
+        shares = np.c_[weights[stretch] * ~np.isnan(tokens), np.full(len(far), 0.1 / draws)]
         each = np.concatenate([each, summary[far, None]], 1)
         summary[far] = head.pooled(each, shares / shares.sum(1, keepdims=True))
 
@@ -190,7 +172,5 @@ def _tempered(log_w: np.ndarray) -> np.ndarray:
     weights = np.exp(log_w - log_w.max(-1, keepdims=True)) + 1e-300
     for _ in range(12):
         shares = weights / weights.sum(-1, keepdims=True)
-        weights = np.where(
-            (shares**2).sum(-1, keepdims=True) * log_w.shape[-1] > 8, weights**0.6, weights
-        )
+        weights[(shares**2).sum(-1) * log_w.shape[-1] > 8] **= 0.6
     return shares

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..data.schema import Schema, first, preview, whole
-from ..data.snippets import LAST, Snippets
+from ..data.snippets import LAST, Snippets, clash
 from ..data.trajectories import Trajectories
 from ..predictor import Predictor, abilities_of, need
 
@@ -40,9 +40,8 @@ class Query:
                 raise ValueError(f"{name}={values!r} should be a dict of {{timestep: value}}")
             for t in values:
                 _check_timestep(t, f" of {name!r}")
-        if return_to_go is not None and not (
-            isinstance(return_to_go, Real) and math.isfinite(return_to_go)
-        ):
+        is_number = isinstance(return_to_go, Real) and math.isfinite(return_to_go)
+        if return_to_go is not None and not is_number:
             raise ValueError(f"return_to_go={return_to_go!r} is not a finite number")
         self.pins = {name: dict(values) for name, values in pins.items()}
         self.return_to_go = return_to_go
@@ -139,8 +138,8 @@ def listed(queries: Queries) -> list[Query]:
 
 def gather(queries: Queries, schema: Schema, steps: int, n: int = 1) -> Snippets:
     """The evidence of one query or several, each repeated n times."""
-    each = Snippets.join([query.evidence(schema, steps) for query in listed(queries)])
-    return each[np.arange(len(each)).repeat(whole("n", n))]
+    each = [query.evidence(schema, steps) for query in listed(queries)]
+    return Snippets.join(each).repeat(whole("n", n))
 
 
 def satisfied(
@@ -153,21 +152,25 @@ def satisfied(
     at = np.minimum(found.offsets[row] + t, found.last_rows[row])
     near = abs(found.tokens[at, column] - evidence.tokens[row, t, column]) <= slack[column]
     met = np.bincount(row, ~near | (t >= found.lengths[row]), len(found)) == 0
-    met &= (
-        np.isnan(evidence.goal) | (abs(found.tokens[found.last_rows] - evidence.goal) <= slack)
-    ).all(1)
+    arrived = abs(found.tokens[found.last_rows] - evidence.goal) <= slack
+    met &= (arrived | np.isnan(evidence.goal)).all(1)
     wanted, total = evidence.return_to_go, found.returns_to_go[found.offsets]
     return met & (np.isnan(wanted) | (abs(total - wanted) <= within.get("return_to_go", 1e-6)))
 
 
 def steps_for(predictor: Predictor, queries: list[Query], steps: int | None, usual: int) -> int:
     """How many timesteps to answer for. By default the ``usual`` few, or enough for the pins."""
-    schema, latest = predictor.schema, max(query.last_timestep for query in queries)
-    if steps is None:
-        longest = schema.longest or predictor.context
-        to_last = any(LAST in pin for query in queries for pin in query.pins.values())
-        steps = max(longest if to_last else min(longest, usual), latest + 1)
-        steps = min(steps, schema.horizon or MAX_STEPS)
+    schema = predictor.schema
+    if steps is not None:
+        return check_steps(schema, steps)
+    longest = schema.longest or predictor.context
+    to_last = any(LAST in pin for query in queries for pin in query.pins.values())
+    steps = longest if to_last else min(longest, usual)
+    latest = max(query.last_timestep for query in queries)
+    return int(min(max(steps, latest + 1), schema.horizon or MAX_STEPS))
+
+
+def check_steps(schema: Schema, steps: int) -> int:
     if whole("steps", steps) > (limit := schema.horizon or MAX_STEPS):
         raise ValueError(f"steps={steps} is past the {limit:,} steps that an episode can have")
     return int(steps)
@@ -175,19 +178,18 @@ def steps_for(predictor: Predictor, queries: list[Query], steps: int | None, usu
 
 def posed(predictor: Predictor, queries: list[Query], steps: int) -> Snippets:
     """The queries over at least so many steps, and as many more as their conditions speak of."""
-    schema = predictor.schema
-    own = steps_for(
-        predictor, queries, None, MAX_STEPS * any(q.return_to_go is not None for q in queries)
-    )
-    return prepared(predictor, gather(queries, schema, max(steps, own)))
+    has_return = any(query.return_to_go is not None for query in queries)
+    spoken_of = steps_for(predictor, queries, None, MAX_STEPS if has_return else 0)
+    return prepared(predictor, gather(queries, predictor.schema, max(steps, spoken_of)))
 
 
 def prepared(predictor: Predictor, wanted: Snippets, acting: bool = False) -> Snippets:
     """The query as the predictor is to see it. One that it cannot have learned is refused."""
-    schema, able, wanted = predictor.schema, abilities_of(predictor), wanted[np.arange(len(wanted))]
+    schema, able = predictor.schema, abilities_of(predictor)
+    wanted = wanted.repeat(1)
     if not schema.ends:  # then the last state is at the last step, and a token like any other
         last, named = wanted.tokens[:, -1], ~np.isnan(wanted.goal)
-        if (abs(last - wanted.goal) > 0).any():
+        if clash(last, wanted.goal).any():
             raise ValueError(f"Timesteps -1 and {wanted.steps - 1} are one step, given two values")
         last[named], wanted.goal[:] = wanted.goal[named], np.nan
     if wanted.has_goal.any():

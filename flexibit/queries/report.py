@@ -10,7 +10,7 @@ from ..data.trajectories import Trajectories
 from ..heads import TINY
 from ..markov import Counted
 from ..predictor import Predictor, abilities_of
-from ..windows import readable
+from ..records import readable
 from .rivals import Cases, beliefs_of_rivals, only
 
 SHOWN = 10  # steps on each side

@@ -10,7 +10,7 @@ from ..data.schema import Schema
 from ..data.snippets import END
 from ..data.trajectories import Trajectories
 from ..predictor import Predictor
-from ..windows import Record
+from ..records import Record
 from .marginal import ask
 
 

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..data.schema import Schema, preview, whole
-from ..data.snippets import END, RETURN, REWARD, Snippets
+from ..data.snippets import END, RETURN, REWARD, Snippets, clash
 from ..data.trajectories import Trajectories
 from ..heads import Head
 from ..predictor import ImpossibleEvidence, Predictor, abilities_of, need
-from ..windows import NEVER, Record
+from ..records import NEVER, ON, Record
+from ..windows import cut, recall
 from ..worlds.simulators import Playable, Simulator, simulate
 from .filling import Choose, drawing, fill, groups
 from .query import MAX_STEPS, Queries, Query, Tolerances, gather, listed, prepared, satisfied
@@ -62,83 +64,85 @@ def rollout(
     need(predictor, "actions", "A rollout chooses actions")
     rng = np.random.default_rng(seed)
     queries = [each for each in listed(query) for _ in range(whole("n", n))]
+    how, parts = drawing(None if greedy else rng), []
     with simulate(world, predictor.schema, len(queries), rng) as simulator:
         _check_fit(predictor.schema, simulator.schema)
         steps = _steps(predictor.schema, simulator, steps)
         within = _tolerances(predictor, simulator.schema, tolerance)
-        how, size = drawing(None if greedy else rng), simulator.width
-        batches = (queries[i : i + size] for i in range(0, len(queries), size))
-        parts = [
-            _run(predictor, simulator, batch, steps, within, how, allowed) for batch in batches
-        ]
+        for i in range(0, len(queries), simulator.width):
+            batch = queries[i : i + simulator.width]
+            wanted = gather(batch, simulator.schema, steps + simulator.schema.final_state)
+            starts = simulator.reset(wanted.tokens[:, 0, : len(simulator.schema.states)])
+            found = _run(_steering(predictor, batch, wanted.steps), simulator, starts, how, allowed)
+            parts.append(replace(found, met=satisfied(wanted, found, within)))
     return Trajectories.join(parts)
 
 
-def _run(
-    predictor: Predictor,
-    simulator: Simulator,
-    queries: list[Query],
-    steps: int,
-    within: Tolerances,
-    how: Choose,
-    allowed: Rule | None,
-) -> Trajectories:
-    """What happens is kept twice: in the world's tokens, and in the predictor's."""
-    mine, theirs = predictor.schema, simulator.schema
-    size, states = steps + theirs.final_state, len(mine.states)
-    wanted, steering = gather(queries, theirs, size), gather(queries, mine, size)
-    real, rewards = np.full_like(wanted.tokens, np.nan), np.full(wanted.times.shape, np.nan)
-    real[:, 0, :states] = simulator.reset(wanted.tokens[:, 0, :states])
+def _steering(predictor: Predictor, queries: list[Query], steps: int) -> Record:
+    """The queries, as the record that the predictor will act from."""
+    wanted = gather(queries, predictor.schema, steps)
     if abilities_of(predictor).coherent:  # it can tell an impossible query before anything is tried
-        predictor.predict(steering.distinct()[0])
-    steering.tokens[:, 0, :states] = 0  # the first state will be whole, whatever the query gives
-    record = Record.of(predictor, prepared(predictor, steering, acting=True))
-    running = np.arange(len(queries))
-    lengths, terminated = np.full(len(queries), size), np.zeros(len(queries), bool)
-    cells = record.cells
-    for t in range(steps):
+        predictor.predict(wanted.distinct()[0])
+    wanted.tokens[:, 0, predictor.schema.is_state] = 0  # the world will give a whole first state
+    return Record.of(predictor, prepared(predictor, wanted, acting=True))
+
+
+def _run(
+    record: Record, simulator: Simulator, starts: np.ndarray, how: Choose, allowed: Rule | None
+) -> Trajectories:
+    """What happens is kept twice: in the world's tokens, and in the predictor's record."""
+    mine, theirs = record.schema, simulator.schema
+    cells, size, states = record.cells, record.lengths[0], len(mine.states)
+    real = np.full((len(starts), size, len(mine.factors)), np.nan)
+    real[:, 0, :states] = starts
+    rewards = np.full(real.shape[:2], np.nan)
+    lengths, terminated = record.lengths.copy(), np.zeros(len(starts), bool)
+    running = np.arange(len(starts))
+    for t in range(size - theirs.final_state):
         rows = record.offsets[running] + t
         cells[rows, :states] = theirs.translate(real[running, t], mine.states)
         seen = zip(real[running, t], cells[rows], strict=True)
         options = [options_in(allowed, theirs, mine, *each) for each in seen] if allowed else None
         act(record, rows, how, options)
-        sent, after, paid, ended, cut = simulator.step(
-            running, mine.translate(cells[rows], theirs.actions)
-        )
+        actions = mine.translate(cells[rows], theirs.actions)
+        sent, after, paid, ended, truncated = simulator.step(running, actions)
         real[running, t, states:], rewards[running, t], cells[rows, REWARD] = sent, paid, paid
         cells[rows, states:END] = theirs.translate(real[running, t], mine.actions)
         if t + 1 < size:
             real[running, t + 1, :states] = after
             cells[rows + 1, RETURN] = cells[rows, RETURN] - paid
-        terminated[running], lengths[running[ended | cut]] = ended, min(t + 2, size)
-        if len(running := running[~(ended | cut)]) == 0:
+        terminated[running], lengths[running[ended | truncated]] = ended, min(t + 2, size)
+        if len(running := running[~(ended | truncated)]) == 0:
             break
-    found = Trajectories.from_padded(
-        replace(theirs, rewards=True), real, rewards, lengths, terminated
-    )
-    return replace(found, met=satisfied(wanted, found, within))
+    schema = replace(theirs, rewards=True)
+    return Trajectories.from_padded(schema, real, rewards, lengths, terminated)
 
 
 def act(record: Record, rows: np.ndarray, how: Choose, options: list[np.ndarray] | None) -> None:
     """Write an action into each of these rows. ``options`` has those allowed there, ``[K, A]``."""
-    predictor, states = record.predictor, len(record.predictor.schema.states)
+    predictor, states = record.predictor, len(record.schema.states)
     order = [group for group in groups(predictor)[1] if group != [END]]
     # A short window holds only the next goal. Where one can hold a whole episode, it sees them all.
-    sees_all = record.able.glances and (predictor.schema.longest or NEVER) <= predictor.context
-    is_pinned = record.nearest(rows, 1, range(len(predictor.schema.factors))).min(1) < NEVER
+    sees_all = record.able.glances and (record.schema.longest or NEVER) <= predictor.context
+    is_pinned = record.nearest(rows, ON, range(len(record.schema.factors))).min(1) < NEVER
     whole = is_pinned & sees_all & ("goal" in record.able.skills)
-    for some, cut in (np.flatnonzero(whole), record.cut), (np.flatnonzero(~whole), record.recall):
-        if len(some) == 0:
-            continue
-        window, now = cut(rows[some])
-        chosen = how if options is None else among(how, [options[i] for i in some], window, now)
-        while True:
-            try:
-                fill(predictor, window, now, order, chosen)
-                break
-            except ImpossibleEvidence as error:
-                drop_conditions(window, now, error)
-        record.cells[rows[some], states:END] = window.tokens[np.arange(len(some)), now, states:]
+    for some, cutter in (np.flatnonzero(whole), cut), (np.flatnonzero(~whole), recall):
+        if len(some):
+            window, now = cutter(record, rows[some])
+            choose = among(how, [options[i] for i in some], window, now) if options else how
+            despite_luck(partial(fill, predictor, order=order, how=choose), window, now)
+            record.cells[rows[some], states:END] = window.tokens[np.arange(len(some)), now, states:]
+
+
+def despite_luck(ask: Callable[..., Any], evidence: Snippets, now: np.ndarray) -> Any:
+    """Ask, and where bad luck has put the conditions out of reach, ask again without them."""
+    try:
+        return ask(evidence, now)
+    except ImpossibleEvidence as error:
+        ahead = error.rows[:, None] & (np.arange(evidence.steps) > now[:, None])
+        evidence.tokens[ahead] = evidence.goal[error.rows] = np.nan
+        evidence.cells[error.rows, :, RETURN] = np.nan
+    return ask(evidence, now)
 
 
 def among(how: Choose, options: list[np.ndarray], window: Snippets, now: np.ndarray) -> Choose:
@@ -148,7 +152,7 @@ def among(how: Choose, options: list[np.ndarray], window: Snippets, now: np.ndar
         allowed = np.zeros_like(belief)
         for i, row in enumerate(rows):
             so_far = window.tokens[row, now[row], -options[row].shape[1] :]
-            fitting = options[row][~(abs(options[row] - so_far) > 0).any(1)]
+            fitting = options[row][~clash(options[row], so_far).any(1)]
             allowed[i, fitting[:, column - window.tokens.shape[2]].astype(int)] = 1
         weights = (belief + 1e-30) * allowed
         return how(head, weights / weights.sum(1, keepdims=True), rows, column)
@@ -165,28 +169,13 @@ def options_in(
     if real := [factor.name for factor in mine.actions if factor.labels is None]:
         raise ValueError(f"allowed= lists actions, and {real[0]!r} is continuous")
     listed = [[each] if len(mine.actions) == 1 else each for each in rule(state)]
-    tokens = [
-        [f.token(part) for f, part in zip(mine.actions, each, strict=True)] for each in listed
-    ]
-    found = np.reshape(tokens, (-1, len(mine.actions)))
-    if len(found := found[~(abs(found - pinned) > 0).any(1)]) == 0:
+    found = np.zeros((len(listed), len(mine.actions)))
+    for tokens, action in zip(found, listed, strict=True):
+        tokens[:] = [factor.token(part) for factor, part in zip(mine.actions, action, strict=True)]
+    if len(found := found[~clash(found, pinned).any(1)]) == 0:
         what = "the action that the query pins" if listed else "every action"
         raise ValueError(f"The rule in allowed= forbids {what} in the state {state}")
     return found
-
-
-def drop_conditions(evidence: Snippets, now: np.ndarray, error: ImpossibleEvidence) -> None:
-    """Where bad luck has put the conditions out of reach, carry on without them."""
-    ahead = error.rows[:, None] & (np.arange(evidence.steps) > now[:, None])
-    conditions = (
-        evidence.tokens[ahead],
-        evidence.return_to_go[error.rows],
-        evidence.goal[error.rows],
-    )
-    if all(np.isnan(each).all() for each in conditions):
-        raise error
-    evidence.tokens[ahead] = evidence.goal[error.rows] = np.nan
-    evidence.cells[error.rows, :, RETURN] = np.nan
 
 
 def _check_fit(mine: Schema, theirs: Schema) -> None:

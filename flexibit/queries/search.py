@@ -1,19 +1,21 @@
 """Searches that check the predictor against the world: backward inference and beam search."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from ..data.schema import whole
-from ..data.snippets import END, Snippets
+from ..data.snippets import END
 from ..data.trajectories import Trajectories
-from ..predictor import ImpossibleEvidence, Predictor, abilities_of, need
+from ..predictor import Predictor, abilities_of, need
+from ..records import Record
 from ..worlds.simulators import draw_starts
 from ..worlds.tables import Tables, World
 from .filling import beliefs_at, drawing, fill, groups
 from .joint import as_episodes, judged_by, tables_for
 from .query import Queries, Query, gather, prepared, satisfied
-from .rollouts import drop_conditions
+from .rollouts import despite_luck
 
 
 def backward(
@@ -51,19 +53,20 @@ def backward(
             f"Backward inference needs the whole last state: give {names} at timestep {last}"
         )
     need(predictor, "states", "Backward inference draws states")
-    known, (states, rest), how = wanted[np.arange(len(wanted))], groups(predictor), drawing(rng)
+    known, how = wanted.repeat(1), drawing(rng)
+    states, rest = groups(predictor)
     closing = [group for group in rest if group == [END] or not schema.final_state]
     fill(predictor, known, np.full(len(known), last), closing, how)
     order = [group for group in states + rest if group != [END]][::-1]
     for t in reversed(range(last)):
-        rows, before = np.arange(len(known)), known[np.arange(len(known))]
+        rows, before = np.arange(len(known)), known.repeat(1)
         for _ in range(1 + whole("redraws", redraws, 0)):
             fill(predictor, drawn := before[rows], np.full(len(rows), t), order, how)
             known.cells[rows] = drawn.cells
             rows = rows[~_could_step(tables, drawn.tokens[:, t], drawn.tokens[:, t + 1], t == 0)]
             if len(rows) == 0:
                 break
-    return judged_by(tables, wanted, as_episodes(schema, known), rng)
+    return judged_by(tables, wanted, as_episodes(Record.of(predictor, known)), rng)
 
 
 def _could_step(tables: Tables, step: np.ndarray, after: np.ndarray, first: bool) -> np.ndarray:
@@ -102,14 +105,14 @@ def beam_search(
     beam = prepared(predictor, beam, acting=True)
     pins = beam.tokens[0][:, is_state]
     rewards, score, misses = np.zeros((1, tables.horizon)), np.zeros(1), np.zeros(1)
+    policy = partial(beliefs_at, predictor, columns=[len(tables.schema.states)])
     for t in range(tables.horizon):
         state = path[:, -1]
         chance = np.zeros(tables.probability[state].shape)
         chance[:, 0, 0] = 1  # an episode that has ended waits where it is
         if len(live := np.flatnonzero(~tables.ended[state])):
-            chance[live] = (
-                _policy(predictor, beam[live], t)[:, :, None] * tables.probability[state[live]]
-            )
+            (actions,) = despite_luck(policy, beam[live], np.full(len(live), t))
+            chance[live] = actions[:, :, None] * tables.probability[state[live]]
         row, action, k = np.nonzero(chance)
         outcome, waits = (state[row], action, k), tables.ended[state[row]]
         after = np.where(waits, state[row], tables.next_state[outcome])
@@ -126,18 +129,8 @@ def beam_search(
         beam, rewards, path = beam[keep], rewards[keep], path[keep]
         score, misses = score[keep], misses[keep]
     found = tables.record(path, beam.tokens[:, : tables.horizon, -1], rewards)
-    met = satisfied(wanted[[0] * len(found)], found)
+    met = satisfied(wanted.repeat(len(found)), found)
     return replace(found, met=met).select(np.argsort(~met, kind="stable"))
-
-
-def _policy(predictor: Predictor, evidence: Snippets, t: int) -> np.ndarray:
-    """``[B, A]``."""
-    now = np.full(len(evidence), t)
-    while True:
-        try:
-            return beliefs_at(predictor, evidence, now, [len(predictor.schema.states)])[0]
-        except ImpossibleEvidence as error:
-            drop_conditions(evidence, now, error)
 
 
 def _whole_episodes(predictor: Predictor, world: World) -> Tables:

@@ -8,7 +8,8 @@ import pytest
 from reference import TINY
 
 import flexibit as fb
-from flexibit.windows import Record
+from flexibit.records import Record
+from flexibit.windows import cut
 
 SEEDS = range(3)
 KINDS = "exact", "counted", "network", "in a row", "own"
@@ -165,5 +166,5 @@ def test_only_acting_rounds_a_return_down():
 def test_a_window_holds_the_nearest_step_that_shows_each_column():
     model = predictor_of("network", 0)
     query = fb.Query(x=dict.fromkeys(range(14), 0), y={0: 1, 13: 1})
-    window, now = Record.of(model, query.evidence(model.schema, 14)).cut(np.array([6]))
+    window, now = cut(Record.of(model, query.evidence(model.schema, 14)), np.array([6]))
     assert window.times.tolist() == [[0, 5, 6, 7, 13]] and now == 2
