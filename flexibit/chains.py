@@ -1,16 +1,13 @@
 """Forward-backward on a hidden Markov chain: the inference behind both Exact and Counted."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from .data.schema import Schema
-from .data.snippets import END, LAST, REWARD, TERMINATED, Snippets
+from .data.snippets import END, GOES_ON, LAST, RETURN, REWARD, TERMINATED, Snippets
+from .predictor import Beliefs
 
 MAX_EDGES = 20_000_000
 CHUNK_CELLS = 500_000  # the (edge, snippet) cells worked on at once
@@ -21,92 +18,73 @@ Closing = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From last states ``[nodes]`` and the return still owed ``[nodes, B]``, the chance of it."""
 
 
-@dataclass(frozen=True, eq=False)
 class Chain:
     """S states and A actions, joined by E edges.
 
-    Attributes:
+    Args:
+        schema: of its steps.
         looks: for each factor, ``[S or A, labels]``: how each state or action is recorded.
-        source: ``[E]``, sorted: the state that each edge leaves.
-        action: ``[E]``, or ``OVER``.
-        target: ``[E]``, the state that it reaches, or ``OVER``.
-        reward: ``[E]``.
-        chance: ``[E]``: of the action and its outcome together.
+        edges: five arrays ``[E]``: the state that each edge leaves, in rising order; its action,
+            or ``OVER``; the state that it reaches, or ``OVER``; its reward; and the chance of the
+            action and its outcome together.
     """
 
-    schema: Schema
-    looks: list[np.ndarray]
-    source: np.ndarray
-    action: np.ndarray
-    target: np.ndarray
-    reward: np.ndarray
-    chance: np.ndarray
+    def __init__(self, schema: Schema, looks: list[np.ndarray], *edges: np.ndarray) -> None:
+        source, action, target, reward, chance = edges
+        self.schema, self.size, over = schema, len(source), len(looks[0])
+        # A last state and action stand for OVER, with an edge that stays there.
+        self.source, self.action = np.append(source, over), np.append(action, OVER)
+        self.target = np.append(np.where(target == OVER, over, target), over)
+        self.reward, self.chance = np.append(reward, 0), np.append(chance, 1)
+        # A last label stands for "hidden", which anything may be.
+        padded = (np.pad(each, [(0, 1), (0, 0)]) for each in looks)
+        self.looks = [np.c_[each, np.ones(len(each))] for each in padded]
+        self.rewards = np.unique(self.reward)
+        self.widths = [*(each.shape[1] for each in looks), 2, len(self.rewards)]
 
-    @cached_property
-    def _edges(self) -> Chain:
-        """With a last state and action that stand for ``OVER``, and a last label for "hidden"."""
-        looks = [
-            np.pad(np.pad(each, [(0, 1), (0, 0)]), [(0, 0), (0, 1)], constant_values=1)
-            for each in self.looks
-        ]
-        over = len(self.looks[0])
-        return replace(
-            self,
-            looks=looks,
-            source=np.append(self.source, over),
-            action=np.append(self.action, OVER),
-            target=np.append(np.where(self.target == OVER, over, self.target), over),
-            reward=np.append(self.reward, 0),
-            chance=np.append(self.chance, 1),
-        )
+    def blank(self, evidence: Snippets) -> np.ndarray:
+        """``[B, T, sum(widths)]``: room for the odds of each factor, the end and the reward."""
+        return np.zeros((*evidence.times.shape, sum(self.widths)))
 
-    @cached_property
-    def rewards(self) -> np.ndarray:
-        """The values that a reward takes."""
-        return np.unique(np.append(self.reward, 0))
-
-    def blank(self, evidence: Snippets) -> list[np.ndarray]:
-        """Even odds on each factor, the end and the reward."""
-        sizes = [*(each.shape[1] for each in self.looks), 2, len(self.rewards)]
-        return [np.full((*evidence.times.shape, size), 1 / size) for size in sizes]
+    def beliefs(self, odds: np.ndarray) -> Beliefs:
+        """Where a step cannot be reached, there is nothing to prefer one label by."""
+        parts = np.split(odds, np.cumsum(self.widths)[:-1], -1)
+        *factors, ends, paid = (_normalised(p + ~p.any(-1, keepdims=True), -1) for p in parts)
+        return Beliefs(self.schema, [*factors, ends if self.schema.ends else None, paid, None])
 
     def posterior(
         self, evidence: Snippets, opening: np.ndarray, closing: Closing, counted: slice
-    ) -> tuple[list[np.ndarray], np.ndarray]:
-        """The marginals of each column, and log P(evidence) ``[B]``, for steps in a row.
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The odds, as :meth:`blank` has them, and log P(evidence) ``[B]``, for steps in a row.
 
         ``opening``, ``[S]``, is the distribution of the first state. The return is the sum of
         the rewards at the ``counted`` steps, and of whatever ``closing`` allows after them.
         The last step is where a record would stop.
         """
-        found, log_evidence = self.blank(evidence), np.zeros(len(evidence))
-        size, asks = max(CHUNK_CELLS // len(self.source), 16), ~np.isnan(evidence.return_to_go)
-        groups = [np.flatnonzero(asks == each) for each in (False, True)]
+        odds, log_evidence = self.blank(evidence), np.zeros(len(evidence))
+        size, asks = max(CHUNK_CELLS // self.size, 16), ~np.isnan(evidence.return_to_go)
+        groups = np.flatnonzero(~asks), np.flatnonzero(asks)
         waiting = [rows[i : i + size] for rows in groups for i in range(0, len(rows), size)]
         while waiting:
             rows, paying = waiting.pop(), np.zeros(evidence.steps, bool)
             paying[counted] = asks[rows[0]]
-            solved = _forward_backward(self._edges, evidence[rows], opening, closing, paying)
-            if solved is None:
+            if solved := _forward_backward(self, evidence[rows], opening, closing, paying):
+                odds[rows], log_evidence[rows] = solved
+            else:
                 waiting += np.array_split(rows, min(4, len(rows)))
-                continue
-            *marginals, log_evidence[rows] = solved
-            for whole, part in zip(found, marginals, strict=True):
-                # Where a step cannot be reached, there is nothing to prefer one label by.
-                whole[rows] = _normalised(part + (part.sum(-1, keepdims=True) == 0), -1)
-        return found, log_evidence
+        return odds, log_evidence
 
 
 def _forward_backward(
     chain: Chain, evidence: Snippets, opening: np.ndarray, closing: Closing, paying: np.ndarray
-) -> list[np.ndarray] | None:
+) -> tuple[np.ndarray, np.ndarray] | None:
     """A node is a state together with the reward so far. None if the batch is too big to hold.
 
     The batch is the last axis in here, where the sparse products want it.
     """
     states, over, size = len(chain.schema.states), len(opening), len(evidence)
     firsts = np.searchsorted(chain.source, np.arange(over + 2))
-    goal = _fit(chain.looks[:states], evidence.goal[:, :states], size)
+    goal = _fit(chain.looks[:states], evidence.goal[:, :states])
 
     def weights(t: int, edge: np.ndarray) -> np.ndarray:
         """``[edges, B]``: each edge's chance, times that of what is shown of it."""
@@ -114,7 +92,7 @@ def _forward_backward(
         done, (said, paid) = evidence.tokens[:, t, states:], evidence.cells[:, t, [END, REWARD]].T
         real, stops = chain.source[edge] != over, chain.target[edge] == over
         if not np.isnan(done).all():
-            found = found * _fit(chain.looks[states:], done, size)[chain.action[edge]]
+            found = found * _fit(chain.looks[states:], done)[chain.action[edge]]
         if not np.isnan(said).all():
             agrees = real[:, None] & (stops[:, None] == (said == TERMINATED))
             found = found * (np.isnan(said) | agrees)
@@ -129,7 +107,7 @@ def _forward_backward(
     state, total = np.arange(over), np.zeros(over)
     alpha, steps, chances, work = np.repeat(opening[:, None], size, 1), [], [], 0
     for t in range(evidence.steps):
-        fit = _fit(chain.looks[:states], evidence.tokens[:, t, :states], size)[state]
+        fit = _fit(chain.looks[:states], evidence.tokens[:, t, :states])[state]
         alpha = alpha * fit
         counts = (firsts[state + 1] - firsts[state]) * alpha.any(1)
         node = np.repeat(np.arange(len(state)), counts)
@@ -157,26 +135,25 @@ def _forward_backward(
     if not np.isnan(evidence.return_to_go[0]):
         beta = closing(np.where(state == over, OVER, state), evidence.return_to_go - total[:, None])
     chances.append((alpha * beta).sum(0))
-    out = [np.zeros((size, evidence.steps, each.shape[1] - 1)) for each in chain.looks]
-    ends, pay = (np.zeros((size, evidence.steps, k)) for k in (2, len(chain.rewards)))
+    odds = chain.blank(evidence)
     for t, (state, alpha, fit, node, edge, lands) in reversed(list(enumerate(steps))):
         onward = weights(t, edge) * beta[lands]
         flow, beta = alpha[node] * onward, _sum_by(node, len(state), onward)
         at = _sum_by(state, over + 1, alpha * beta).T
         done = _sum_by(chain.action[edge] % len(chain.looks[-1]), len(chain.looks[-1]), flow).T
-        for column, (marginal, looks) in enumerate(zip(out, chain.looks, strict=True)):
-            marginal[:, t] = (at if column < states else done) @ looks[:, :-1]
         flow[chain.source[edge] == over] = 0  # beliefs are given that the step is reached
-        ends[:, t] = _sum_by(1 * (chain.target[edge] == over), 2, flow).T
-        pay[:, t] = _sum_by(chain.rewards.searchsorted(chain.reward[edge]), pay.shape[2], flow).T
+        ends = _sum_by(1 * (chain.target[edge] == over), 2, flow).T
+        paid = _sum_by(chain.rewards.searchsorted(chain.reward[edge]), len(chain.rewards), flow).T
+        seen = [(at if c < states else done) @ looks[:, :-1] for c, looks in enumerate(chain.looks)]
+        odds[:, t] = np.hstack([*seen, ends, paid])
         beta = _normalised(beta * fit * (alpha > 0))
     with np.errstate(divide="ignore"):
-        return [*out, ends, pay, np.log(chances).sum(0)]
+        return odds, np.log(chances).sum(0)
 
 
-def _fit(looks: list[np.ndarray], tokens: np.ndarray, size: int) -> np.ndarray:
+def _fit(looks: list[np.ndarray], tokens: np.ndarray) -> np.ndarray:
     """``[S or A, B]``: the chance that each is recorded as tokens ``[B, factors]``."""
-    fit = np.ones((len(looks[0]), size))
+    fit = np.ones((len(looks[0]), len(tokens)))
     for table, shown in zip(looks, tokens.T, strict=True):
         if not np.isnan(shown).all():
             fit *= table[:, np.nan_to_num(shown, nan=-1).astype(int)]
@@ -201,10 +178,11 @@ def in_a_row(evidence: Snippets, places: np.ndarray, steps: int) -> Snippets:
     A goal that has a timestep becomes a token like any other.
     """
     tokens = np.full((len(evidence), steps, evidence.tokens.shape[2]), np.nan)
-    wide = replace(Snippets.of(tokens, evidence.return_to_go), goal=evidence.goal.copy())
+    wide = Snippets.of(tokens, evidence.return_to_go)
+    wide.goal[:] = evidence.goal
     row, slot = np.nonzero(places < steps)
-    wide.cells[row, places[row, slot], :-1] = evidence.cells[row, slot, :-1]
-    wide.cells[np.arange(steps) < places[:, :1], END] = 0
+    wide.cells[row, places[row, slot], :RETURN] = evidence.cells[row, slot, :RETURN]
+    wide.cells[np.arange(steps) < places[:, :1], END] = GOES_ON
     rows = np.flatnonzero(evidence.goal_step != LAST)
     at = rows, (evidence.goal_step - evidence.timestep + places[:, 0])[rows]
     wide.tokens[at], wide.goal[rows] = np.fmax(wide.tokens[at], evidence.goal[rows]), np.nan

@@ -157,8 +157,5 @@ def excess(
     """
     predictor.schema.check_matches(truth.schema, "the truth")
     drawn = exams(predictor, data, tasks, snippets, seed)
-    gaps = {
-        name: exam.losses(exam.answers(predictor), exam.answers(truth)).mean()
-        for name, exam in drawn
-    }
+    gaps = {name: e.losses(e.answers(predictor), e.answers(truth)).mean() for name, e in drawn}
     return pd.Series(gaps, name="excess").rename_axis("task")

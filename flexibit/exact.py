@@ -32,15 +32,9 @@ class Exact:
         ended = tables.ended[state]
         looks = [np.eye(len(factor.labels or ())) for factor in self.schema.factors]
         looks[:-1] = [eye[tokens] for eye, tokens in zip(looks, tables.tokens.T, strict=False)]
-        self.chain = Chain(
-            self.schema,
-            looks,
-            state,
-            np.where(ended, OVER, action),
-            np.where(ended, OVER, tables.next_state[edges]),
-            np.where(ended, 0, tables.reward[edges]),
-            chance[edges],
-        )
+        action, target = np.where(ended, OVER, [action, tables.next_state[edges]])
+        reward = np.where(ended, 0, tables.reward[edges])
+        self.chain = Chain(self.schema, looks, state, action, target, reward, chance[edges])
         skills = BASIC | {"far", "ends", "rewards", "accounts"}
         heads = heads_of(self.schema, Labels(tuple(self.chain.rewards)))
         self.abilities = Abilities(skills, heads, self.context, self.context, coherent=True)
@@ -75,20 +69,14 @@ class Exact:
                 f"Timestep {latest} is past this world's episodes of {self.context} steps. "
                 "Build its tables with the horizon of the data."
             )
-        found, log_evidence = self.chain.blank(evidence), np.zeros(len(evidence))
+        odds, log_p = self.chain.blank(evidence), np.zeros(len(evidence))
         for start in np.unique(evidence.timestep):
-            rows = np.flatnonzero(evidence.timestep == start)
+            rows, counted = evidence.timestep == start, slice(start, self.tables.horizon)
             whole = in_a_row(evidence[rows], evidence.times[rows], self.context)
-            times = evidence.times
-            parts, log_evidence[rows] = self.chain.posterior(
-                whole, self.tables.start, _paid_up, slice(start, self.tables.horizon)
-            )
-            at = np.arange(len(rows))[:, None], np.minimum(times[rows], self.context - 1)
-            for column, part in zip(found, parts, strict=True):
-                column[rows] = part[at]
-        *factors, ends, rewards = found
-        columns = [*factors, ends if self.schema.ends else None, rewards, None]
-        return Beliefs(self.schema, columns), log_evidence
+            found, log_p[rows] = self.chain.posterior(whole, self.tables.start, _paid_up, counted)
+            slots = np.minimum(evidence.times[rows], self.context - 1)
+            odds[rows] = found[np.arange(len(found))[:, None], slots]
+        return self.chain.beliefs(odds), log_p
 
 
 def _paid_up(states: np.ndarray, owed: np.ndarray) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Two ways to use the assumption that the recorded state is all that matters for what follows."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from scipy.ndimage import gaussian_filter1d
@@ -12,9 +14,8 @@ from .heads import Labels
 from .predictor import BASIC, Abilities, Beliefs, heads_of, make_certain
 
 MAX_COUNTS = 20_000_000
-RETURN_WORK = (
-    2_000_000  # the transitions, once for each return so far, that a return is followed over
-)
+RETURN_WORK = 2_000_000
+"""The transitions, once for each return so far, that a return is followed over."""
 UNKNOWN = -2
 
 
@@ -98,9 +99,8 @@ def splice(
     stuck = (walks < 0).any(1)
     walks[stuck] = rng.choice(data.offsets, stuck.sum())[:, None] + np.arange(steps)
     ended = data.terminated[data.episode_of[walks[:, -1]]]
-    return Trajectories.from_padded(
-        data.schema, data.tokens[walks], data.rewards[walks], None, ended
-    )
+    rewards = data.rewards[walks]
+    return Trajectories.from_padded(data.schema, data.tokens[walks], rewards, terminated=ended)
 
 
 class Counted:
@@ -138,17 +138,15 @@ class Counted:
         self.schema = schema = data.observed_schema()
         data, self.longest = data.conform(schema), data.longest
         usual = self.longest if data.lengths.min() == self.longest <= 64 else min(self.longest, 10)
-        self.context, self.doubt = whole("context", usual if context is None else context), doubt
+        self.context = whole("context", usual if context is None else context)
+        self.prior, self.doubt = prior, doubt
         states, at = _distinct(data, schema.states, "Counting")
         actions, did = _distinct(data, schema.actions, "Counting")
         if len(schema.actions) == 1:  # a label that was never used is still an option
-            labels = np.arange(len(schema.actions[0].labels or ()))
-            actions = labels[:, None]
+            actions = np.arange(len(schema.actions[0].labels or ()))[:, None]
             did = np.nan_to_num(data.tokens[:, -1], nan=UNKNOWN).astype(int)
-        cells = len(states) * max(
-            20 * len(actions), sum(len(f.labels or ()) for f in schema.states)
-        )
-        if not 0 < cells <= MAX_COUNTS:
+        labels = sum(len(factor.labels or ()) for factor in schema.states)
+        if not 0 < len(states) * max(20 * len(actions), labels) <= MAX_COUNTS:
             raise ValueError(
                 f"Counting needs whole states that recur, and found {len(states):,} with "
                 f"{len(actions):,} actions: the limit is {MAX_COUNTS:,} cells"
@@ -162,8 +160,7 @@ class Counted:
             looks.append((1 - doubt) * table + doubt / size)
         self.openings = [_smoothed(rows, len(states), doubt) for rows in (at[data.offsets], at)]
         self._count_returns(data, at, len(states))
-        paid = (data.rewards / self.unit).round()
-        edges = _edges(data, at, did, paid, len(actions), self.openings[1], prior, doubt)
+        edges = _edges(self, data, at, did, len(actions))
         self.chain = Chain(schema, looks, *(edges[name].to_numpy() for name in edges))
         skills, far = BASIC | {"far", "ends"} | (set() if self.blurred else {"rewards"}), 1 << 30
         heads = heads_of(schema, Labels(tuple((self.chain.rewards * self.unit).round(9))))
@@ -190,41 +187,35 @@ class Counted:
     def predict(self, evidence: Snippets) -> Beliefs:
         """The marginal of every token, under the counted model."""
         start, places = evidence.timestep, evidence.times - evidence.times[:, :1]
-        found, left = self.chain.blank(evidence), self.longest - start
+        odds, left = self.chain.blank(evidence), self.longest - start
         # The chain runs on to a goal, and follows a return as far as it can afford to.
         goal = np.where(evidence.goal_step == LAST, left, evidence.goal_step - start + 1)
-        afford = RETURN_WORK // (len(self.chain.source) * self.rest.shape[1])
+        afford = RETURN_WORK // (self.chain.size * self.rest.shape[1])
         asks = ~np.isnan(evidence.return_to_go)
         steps = np.maximum(goal * evidence.has_goal, np.minimum(left, afford) * asks)
         # Where records stop matters to those two, so a window's padding must not put it off.
         shown = (places * evidence.valid.any(-1)).max(1) + 1
-        steps = np.maximum(
-            steps, np.clip(np.where(steps > 0, left, np.inf), shown, places[:, -1] + 1)
-        )
+        needed = np.clip(np.where(steps > 0, left, np.inf), shown, places[:, -1] + 1)
+        steps = np.maximum(steps, needed)
         kinds = np.column_stack([steps, start > 0, asks & (steps >= left)]).astype(int)
-        for kind in np.unique(kinds, axis=0):
-            (size, late, finishes), rows = kind, np.flatnonzero((kinds == kind).all(1))
-
-            def closing(
-                states: np.ndarray, owed: np.ndarray, finishes: bool = finishes
-            ) -> np.ndarray:
-                place = owed.astype(int) - self.lowest
-                inside = place.clip(0, self.rest.shape[1] - 1)
-                chance = self.rest[np.where(finishes, OVER, states)[:, None], inside]
-                # Where no path pays what is asked, the nearest ones are preferred.
-                return chance + self.doubt**3 * np.exp(-2 * (abs(owed) - abs(owed).min(0)))
-
+        for size, late, finishes in np.unique(kinds, axis=0):
+            rows = (kinds == [size, late, finishes]).all(1)
             wide = in_a_row(evidence[rows], places[rows], size)
             wide.return_to_go[:] = (wide.return_to_go / self.unit).round()
             wide.cells[..., REWARD] = np.nan
             wide, which = wide.distinct()
             paying = slice(0, size - (finishes and self.schema.final_state))
-            parts, _ = self.chain.posterior(wide, self.openings[late], closing, paying)
-            for column, part in zip(found, parts, strict=False):
-                column[rows] = part[which[:, None], np.minimum(places[rows], size - 1)]
-        *factors, ends, rewards = found
-        columns = [*factors, ends if self.schema.ends else None, rewards, None]
-        return make_certain(Beliefs(self.schema, columns), evidence)
+            closing = partial(self._closing, finishes)
+            found, _ = self.chain.posterior(wide, self.openings[late], closing, paying)
+            odds[rows] = found[which[:, None], np.minimum(places[rows], size - 1)]
+        return make_certain(self.chain.beliefs(odds), evidence)
+
+    def _closing(self, finishes: bool, states: np.ndarray, owed: np.ndarray) -> np.ndarray:
+        """The chance that what is ``owed`` is still to come. If the chain ``finishes``, none is."""
+        place = (owed.astype(int) - self.lowest).clip(0, self.rest.shape[1] - 1)
+        chance = self.rest[np.where(finishes, OVER, states)[:, None], place]
+        # Where no path pays what is asked, the nearest ones are preferred.
+        return chance + self.doubt**3 * np.exp(-2 * (abs(owed) - abs(owed).min(0)))
 
 
 def _smoothed(at: np.ndarray, states: int, doubt: float) -> np.ndarray:
@@ -238,18 +229,15 @@ def _smoothed(at: np.ndarray, states: int, doubt: float) -> np.ndarray:
 
 
 def _edges(
-    data: Trajectories,
-    at: np.ndarray,
-    did: np.ndarray,
-    paid: np.ndarray,
-    actions: int,
-    visits: np.ndarray,
-    prior: float,
-    doubt: float,
+    counted: Counted, data: Trajectories, at: np.ndarray, did: np.ndarray, actions: int
 ) -> pd.DataFrame:
-    """P(action | state) P(reward, end | both) P(next state | all those), a row for each edge."""
+    """P(action | state) P(reward, end | both) P(next state | all those), a row for each edge.
+
+    ``at`` and ``did``, ``[N]``, number each step's state and action, or are ``UNKNOWN``.
+    """
+    visits, prior, doubt = counted.openings[1], counted.prior, counted.doubt
     other, ends, move = len(visits) - 1, data.cells[:, END], ["source", "action"]
-    stops = ends == TERMINATED
+    stops, paid = ends == TERMINATED, (data.rewards / counted.unit).round()
     after = np.where(ends == 0, np.roll(at, -1), np.where(stops, OVER, UNKNOWN))
     lone = data.schema.final_state & (did == UNKNOWN) & (ends > 0)
     steps = pd.DataFrame({"source": at, "action": np.where(lone, OVER, did), "target": after})
@@ -266,10 +254,9 @@ def _edges(
 
     # Each action gets its pseudo-count, except in a state where every episode has stopped.
     options = pd.MultiIndex.from_product([range(other), range(actions)], names=move)
-    is_final = (
-        (steps.action == OVER).groupby(steps.source).all().reindex(range(other), fill_value=False)
-    )
-    pseudo = pd.Series(np.where(is_final, doubt, prior).repeat(actions), options)
+    is_final = (steps.action == OVER).groupby(steps.source).all()
+    priors = np.where(is_final.reindex(range(other), fill_value=False), doubt, prior)
+    pseudo = pd.Series(priors.repeat(actions), options)
     policy = pseudo.add(steps.groupby(move).size(), fill_value=0)
     by_move = steps.groupby(move)[["reward", "stops"]]
     pays = by_move.value_counts(normalize=True).reset_index(name="pays")
@@ -279,9 +266,7 @@ def _edges(
 
     # A move may still surprise, as often as moves that had been seen before did surprise.
     move = [*move, "reward", "stops"]
-    outcomes = (
-        steps[steps.target != UNKNOWN].value_counts([*move, "target"]).reset_index(name="count")
-    )
+    outcomes = steps[steps.target != UNKNOWN].value_counts([*move, "target"]).reset_index()
     tries = outcomes.groupby(move)["count"].transform("sum")
     again = outcomes["count"][tries > 1]
     novelty = doubt + (again == 1).sum() / max((again / (tries[tries > 1] - 1)).sum(), 1)
@@ -290,19 +275,17 @@ def _edges(
     moves["chance"] /= moves.tries + novelty * (moves.stops == 0)
     seen, unseen = moves.merge(outcomes), moves[moves.stops == 0]
     stays = 0.5 * (unseen.tries == 0)  # a move that was never seen through may well change nothing
-    ending = (stops.mean() if data.schema.ends else 0) * np.array([1, doubt])
+    # The state that stands for the others leads anywhere. Any state may, rarely, be the last.
+    hazard, every = stops.mean() if data.schema.ends else 0, np.arange(other + 1)
+    lost = {"source": other, "action": actions, "reward": usual, "target": every}
+    final = OVER if data.schema.final_state else actions
+    last = {"source": every, "action": final, "reward": 0.0, "target": OVER}
     parts = [
         seen.assign(chance=seen.chance * seen["count"]),
         unseen.assign(target=unseen.source, chance=unseen.chance * novelty * stays),
         unseen.assign(target=other, chance=unseen.chance * novelty * (1 - stays)),
+        pd.DataFrame(lost).assign(chance=visits * (1 - hazard)),
+        pd.DataFrame(last).assign(chance=hazard * np.where(every < other, doubt, 1)),
     ]
-    # The state that stands for the others leads anywhere. Any state may, rarely, be the last.
-    lost = {"source": other, "action": actions, "reward": usual}
-    parts.append(
-        pd.DataFrame(lost | {"target": range(other + 1), "chance": visits * (1 - ending[0])})
-    )
-    last = {"action": OVER if data.schema.final_state else actions, "reward": 0.0, "target": OVER}
-    hazard = np.where(np.arange(other + 1) == other, *ending)
-    parts.append(pd.DataFrame(last | {"source": range(other + 1), "chance": hazard}))
     edges = pd.concat(parts).query("chance > 0").sort_values("source", kind="stable")
     return edges[["source", "action", "target", "reward", "chance"]]

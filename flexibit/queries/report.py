@@ -11,7 +11,7 @@ from ..heads import TINY
 from ..markov import Counted
 from ..predictor import Predictor, abilities_of
 from ..records import readable
-from .rivals import Cases, beliefs_of_rivals, only
+from .rivals import Cases, only, rivals_for_labels, rivals_for_numbers
 
 SHOWN = 10  # steps on each side
 FAR = 30  # steps
@@ -32,9 +32,7 @@ class Card(pd.DataFrame):
         sentences = []
         for verdict in "wins", "ties", "loses":
             rows = self.verdicts[self.verdicts.verdict == verdict].reset_index()
-            names = (
-                rows.factor + " to the " + rows["best rival"] if verdict == "loses" else rows.factor
-            )
+            names = rows.factor + (" to the " + rows["best rival"] if verdict == "loses" else "")
             listed = names.groupby(rows.question, sort=False).agg(", ".join)
             where = "; ".join(f"{question} ({names})" for question, names in listed.items())
             sentences.append(f"The model {verdict} on: {where or 'nothing'}.")
@@ -42,10 +40,8 @@ class Card(pd.DataFrame):
 
     def _table(self) -> pd.DataFrame:
         table = pd.DataFrame(self).map(lambda value: "" if pd.isna(value) else f"{value:.3g}")
-        gaps = [
-            f"{row.difference:+.2g} ({row.low:+.2g} to {row.high:+.2g})"
-            for row in self.verdicts.itertuples()
-        ]
+        form = "{0.difference:+.2g} ({0.low:+.2g} to {0.high:+.2g})"
+        gaps = [form.format(row) for row in self.verdicts.itertuples()]
         return table.assign(**{"model less best rival": np.c_[gaps, [""] * len(gaps)].ravel()})
 
     def __repr__(self) -> str:
@@ -85,11 +81,9 @@ def compare(
         >>> card.verdicts.verdict["next step", "agent"]
         'wins'
     """
-    known, unseen = (readable(model, each, strict=False) for each in (known, unseen))
+    known, unseen = readable(model, known), readable(model, unseen)
     schema, scores, verdicts = model.schema, {}, {}
-    varied = [
-        c for c, tokens in enumerate(known.tokens.T) if np.nanstd(np.append(tokens, np.nan)) > 0
-    ]
+    varied = np.flatnonzero(pd.DataFrame(known.tokens).nunique() > 1).tolist()
     chains = {c: Counted(only(known, [c]), doubt=0.01) for c in varied if schema.factors[c].labels}
     for question, (offsets, shown) in questions(model, known, unseen).items():
         practice = Cases.draw(known, offsets, shown, 10 * cases, seed)
@@ -99,28 +93,22 @@ def compare(
             factor, scored = schema.factors[column], ~np.isnan(real := asked.real[:, column])
             if (factor.role == "action") != (question == "action") or scored.sum() < 2:
                 continue
-            beliefs = {"model": answers[column], **beliefs_of_rivals(practice, asked, column)}
+            rivals = rivals_for_labels if factor.labels else rivals_for_numbers
+            beliefs = {"model": answers[column], **rivals(practice, asked, column)}
             if column in chains:
                 beliefs["counted chain"] = asked.answers(chains[column])[column]
-            score, units = (
-                (_of_labels, ["log-loss, nats", "share right"])
-                if factor.labels
-                else (_of_numbers, ["CRPS, own units", "mean error, own units"])
-            )
-            found = {who: score(each[scored], real[scored]) for who, each in beliefs.items()}
-            for i, unit in enumerate(units):
-                scores[question, factor.name, unit] = {
-                    who: pair[i].mean() for who, pair in found.items()
-                }
-            groups = unseen.episode_of[asked.rows[scored]]
-            groups = groups if len(set(groups)) >= 8 else 8 * np.arange(len(groups)) // len(groups)
-            verdicts[question, factor.name] = _verdict(
-                {who: pair[0] for who, pair in found.items()}, groups
-            )
+            score = _of_labels if factor.labels else _of_numbers
+            measures = score(np.stack([*beliefs.values()])[:, scored], real[scored])
+            for measure, values in measures.items():
+                means = values.mean(1)
+                scores[question, factor.name, measure] = dict(zip(beliefs, means, strict=True))
+            losses, episodes = [*measures.values()][0], unseen.episode_of[asked.rows[scored]]
+            verdicts[question, factor.name] = _verdict([*beliefs], losses, episodes)
     if not scores:
         raise ValueError("These episodes pose no question that the model was trained for")
     card = Card(pd.DataFrame(scores).T.rename_axis(["question", "factor", "measure"]))
-    card.verdicts = pd.DataFrame(verdicts).T.infer_objects().rename_axis(["question", "factor"])
+    table = pd.DataFrame(verdicts, ["best rival", "difference", "low", "high", "verdict"])
+    card.verdicts = table.T.infer_objects().rename_axis(["question", "factor"])
     return card
 
 
@@ -134,10 +122,8 @@ def questions(
     if {"goal", "waypoints", "late"} <= skills:
         # The past of a later part is known, so it is asked about only as far as that part lasts.
         back = int(np.clip(np.median(unseen.lengths) // 2, 1, far))
-        steps |= {
-            "gap": np.r_[-run - (back - 1) // 2, run + (back - 1) // 2],
-            "past": run + back - 1,
-        }
+        away = run + (back - 1) // 2
+        steps |= {"gap": np.r_[-away, away], "past": run + back - 1}
     found = {}
     for name, others in (steps | {"action": -run}).items():
         offsets = np.sort(np.append(others, 0))
@@ -145,32 +131,27 @@ def questions(
     return found
 
 
-def _of_labels(belief: np.ndarray, real: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    chance = belief[np.arange(len(real)), real.astype(int)]
-    return -np.log(np.maximum(chance, TINY)), belief.round(9).argmax(1) == real
+def _of_labels(beliefs: np.ndarray, real: np.ndarray) -> dict[str, np.ndarray]:
+    """From the beliefs of W contestants, ``[W, n, labels]``, a loss and a plainer measure."""
+    chance = beliefs[:, np.arange(len(real)), real.astype(int)]
+    right = beliefs.round(9).argmax(-1) == real
+    return {"log-loss, nats": -np.log(np.maximum(chance, TINY)), "share right": right}
 
 
-def _of_numbers(belief: np.ndarray, real: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _of_numbers(beliefs: np.ndarray, real: np.ndarray) -> dict[str, np.ndarray]:
     """The continuous ranked probability score of a normal, and the error of its mean."""
-    error, deviation = abs(real - belief[:, 0]), np.maximum(belief[:, 1], 1e-12)
+    error, deviation = abs(real - beliefs[..., 0]), np.maximum(beliefs[..., 1], 1e-12)
     z = error / deviation
-    return deviation * (
-        z * (2 * stats.norm.cdf(z) - 1) + 2 * stats.norm.pdf(z) - np.pi**-0.5
-    ), error
+    crps = deviation * (z * (2 * stats.norm.cdf(z) - 1) + 2 * stats.norm.pdf(z) - np.pi**-0.5)
+    return {"CRPS, own units": crps, "mean error, own units": error}
 
 
-def _verdict(losses: dict[str, np.ndarray], groups: np.ndarray) -> dict[str, object]:
-    """Cases from one group are alike, so the interval counts groups."""
-    own = losses.pop("model")
-    best = min(losses, key=lambda who: losses[who].mean())
-    gaps, count = own - losses[best], len(set(groups))
+def _verdict(names: list[str], losses: np.ndarray, episodes: np.ndarray) -> list[object]:
+    """From ``[W, n]``, the model's first. Cases in a group are alike, so groups are counted."""
+    n, best = len(episodes), 1 + losses[1:].mean(1).argmin()
+    groups = episodes if len(set(episodes)) >= 8 else 8 * np.arange(n) // n
+    gaps, count = losses[0] - losses[best], len(set(groups))
     spread = np.sqrt((np.bincount(groups, gaps - gaps.mean()) ** 2).sum() * count / (count - 1))
-    low, high = gaps.mean() + np.array([-1, 1]) * stats.t.ppf(0.975, count - 1) * spread / len(gaps)
+    low, high = gaps.mean() + np.array([-1, 1]) * stats.t.ppf(0.975, count - 1) * spread / n
     verdict = "wins" if high < 0 else "loses" if low > 0 else "ties"
-    return {
-        "best rival": best,
-        "difference": gaps.mean(),
-        "low": low,
-        "high": high,
-        "verdict": verdict,
-    }
+    return [names[best], gaps.mean(), low, high, verdict]
