@@ -1,4 +1,8 @@
-"""Tasks as masks: each scheme says which tokens are shown and which are predicted."""
+"""Tasks as masks: each scheme says which tokens are shown and which are predicted.
+
+A scheme takes a :class:`Grid`, which has the coordinates of B snippets of T steps and F factors,
+and gives a :class:`Mask`. The paper's ten come first. Ours follow, and ``flexible`` mixes them.
+"""
 
 from dataclasses import replace
 
@@ -7,8 +11,6 @@ import numpy as np
 from .data.schema import Schema, preview
 from .data.snippets import Mask, Snippets
 from .masking import Grid, Scheme, checked, fitted
-
-FLEXIBLE = "random", "random", "partial", "unrecorded", "all", "all", "between", *["story"] * 3
 
 
 def bc(g: Grid) -> Mask:
@@ -84,7 +86,8 @@ def partial(g: Grid) -> Mask:
 def onward(g: Grid) -> Mask:
     """What joint sampling asks: given the tokens so far and a few later ones, the next few."""
     snippets, steps, factors = g.shape
-    place, cut = g.t * factors + np.arange(factors), g.pick(0, steps * factors - 1)
+    place = g.t * factors + np.arange(factors)  # of each token, in the order of sampling
+    cut = g.pick(0, steps * factors - 1)
     shown = (place < cut) | (g.coins() < g.rng.random((snippets, 1, 1)) ** 3 / 2)
     return Mask(shown, ~shown & (place < cut + 2 * factors), g.chance(0.5))
 
@@ -136,18 +139,17 @@ def act(g: Grid) -> Mask:
 
     Past actions stay hidden, or a model learns to repeat itself and ignores the goal. For the same
     reason, part of the state is often hidden beside a goal or a return, and at times all but the
-    present one is. An action's factors are
-    chosen in turn, each given those before it.
+    present one is. An action's factors are chosen in turn, each given those before it.
     """
     g.schema.need_actions("Acting")
-    states, actions = len(g.schema.states), len(g.schema.actions)
-    i = np.where(g.start == 0, g.pick(0, g.k), g.k)
-    chosen = np.arange(g.shape[2]) < states + g.pick(0, actions - 1)
+    snippets, _, factors = g.shape
+    i = np.where(g.start == 0, g.pick(0, g.k), g.k)  # later on, the present is the last slot
+    chosen = np.arange(factors) < len(g.schema.states) + g.pick(0, len(g.schema.actions) - 1)
     has_goal, has_return, forgets = g.chance(0.45), g.chance(0.45), g.chance(0.3)
     plain = has_goal & has_return & g.chance(0.7)  # cloning is the slowest of these to be learned
     has_goal, has_return = has_goal & ~plain, has_return & ~plain
     blind = (has_goal | has_return) & g.chance(0.5)
-    hidden = blind[:, None, None] & (g.rng.random((g.shape[0], 1, g.shape[2])) < 0.5)
+    hidden = blind[:, None, None] & (g.rng.random((snippets, 1, factors)) < 0.5)
     hidden = hidden | forgets[:, None, None] & (g.t < i)
     shown = g.state & (g.t <= i) & ~hidden | g.action & chosen & (g.t == i)
     goal = g.part_of_state() & has_goal[:, None]
@@ -156,13 +158,17 @@ def act(g: Grid) -> Mask:
 
 
 def flexible(g: Grid) -> Mask:
-    """The default: all kinds of inference, at times with rewards among the evidence."""
-    mask = mixture(*FLEXIBLE)(g)
+    """The default: all kinds of inference, at times with rewards among the evidence.
+
+    Its masks are ``general``, so training adds :func:`act`, on short windows of its own.
+    """
+    shares = {random: 2, partial: 1, unrecorded: 1, every_task: 2, between: 1, story: 3}
+    mask = mixture(*(scheme for scheme, share in shares.items() for _ in range(share)))(g)
     # A reward is mostly known once the next state is. In a table with gaps, any may be.
     arrived = np.pad(mask.shown[:, 1:, 0], [(0, 0), (0, 1)])
-    paid = np.where(g.chance(0.5)[:, None], arrived, g.rng.random(g.shape[:2]) < 0.9)
-    paid &= (g.chance(0.65) & ~np.asarray(mask.show_return))[:, None]
-    return replace(mask, show_rewards=paid, general=True)
+    known = np.where(g.chance(0.5)[:, None], arrived, g.rng.random(g.shape[:2]) < 0.9)
+    as_evidence = g.chance(0.65) & ~np.asarray(mask.show_return)
+    return replace(mask, show_rewards=known & as_evidence[:, None], general=True)
 
 
 def fixed_rate(rate: float) -> Scheme:
@@ -193,6 +199,7 @@ def mixture(*schemes: str | Scheme) -> Scheme:
     """
 
     def mixed(g: Grid) -> Mask:
+        # Every scheme masks every snippet, and each snippet then takes all its fields from one.
         masks = [vars(checked(named(scheme), g)).values() for scheme in schemes]
         choice = g.rng.integers(len(masks), size=g.shape[0]), np.arange(g.shape[0])
         return Mask(*(np.stack(parts)[choice] for parts in zip(*masks, strict=True)))
@@ -206,6 +213,7 @@ def _by_name(*schemes: Scheme) -> dict[str, Scheme]:
 
 TASKS = _by_name(bc, goal, reward, waypoint, future, past, forward, inverse)
 SCHEMES = {**TASKS, "all": every_task, "random": random}
+"""The paper's: its eight tasks, and its two ways to train for them all."""
 EXTRAS = _by_name(
     partial, onward, opening, outcome, owed, between, unrecorded, story, act, flexible
 )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -52,7 +53,7 @@ class Encoding:
         owed = Number(owed.mean, owed.deviation, owed.limits, UNBOUNDED)
         return Encoding((*factors, Label((0, 1)), paid, owed), reward, max(data.longest - 1, 1))
 
-    @property
+    @cached_property
     def numbers(self) -> dict[int, Number]:
         """The real-valued factors, by column."""
         return {c: codec for c, codec in enumerate(self.codecs[:END]) if isinstance(codec, Number)}
@@ -74,13 +75,14 @@ class Encoding:
         change = np.diff(tame, axis=1, prepend=np.nan) * units
         change[np.diff(times, prepend=0) != 1] = np.nan
         guesses = np.tile(np.array([0, 1, 0, 1], "f4"), (*evidence.cells.shape, 1))
-        drifts = {column: number.drift for column, number in numbers.items() if number.drift}
-        for column, drift in drifts.items():
-            values = (tokens[..., column] - numbers[column].mean) / numbers[column].deviation
-            values[np.isnan(tame[..., [*numbers].index(column)])] = np.nan
-            guesses[:, :, column] = first_guesses(
-                values, times, tokens[..., real_actions(schema)], drift
-            )
+        drifting = []
+        for k, (column, number) in enumerate(numbers.items()):
+            if number.drift:
+                values = (tokens[..., column] - number.mean) / number.deviation
+                values[np.isnan(tame[..., k])] = np.nan
+                pushes = tokens[..., real_actions(schema)]
+                guesses[:, :, column] = first_guesses(values, times, pushes, number.drift)
+                drifting.append(column)
         rough, fine = self._time(evidence, np.reshape(clock, (-1, 1, 1)))
         plain = self._plain(tokens, now)
         paid = self.reward.standard(evidence.cells[..., REWARD, None])
@@ -88,16 +90,15 @@ class Encoding:
         parts += [_flagged(change.clip(-8, 8)), *rough]
         parts += [evidence.cells[..., END, None] == [TERMINATED, CUT], self._plain(goal, aim)]
         parts += [_waves(aim), *self._goal(evidence, aim - now[..., : aim.shape[-1]])]
-        parts += [guesses[:, :, [*drifts], :2], evidence.cells[..., END, None] == OVER]
+        parts += [guesses[:, :, drifting, :2], evidence.cells[..., END, None] == OVER]
         # A reward is also credited to the action that earned it.
         parts += [_flagged(paid), _or_zero(paid) * plain[..., plain_width(schema.states) :], *fine]
         return _side_by_side(parts, times.shape), guesses
 
     def _standard(self, tokens: np.ndarray) -> np.ndarray:
         """The real-valued ones among the first few factors, standardised: ``[B, T, K]``."""
-        found = [
-            n.standard(tokens[..., c, None]) for c, n in self.numbers.items() if c < tokens.shape[2]
-        ]
+        there = [column for column in self.numbers if column < tokens.shape[2]]
+        found = [self.numbers[column].standard(tokens[..., column, None]) for column in there]
         return np.concatenate([tokens[..., :0], *found], -1)
 
     def _is_wild(self, tokens: np.ndarray) -> np.ndarray:

@@ -75,9 +75,8 @@ class Drift:
             far = kept**times_over, variance * grown * (1 + has_trend * lag / seen.sum())
             lags.append(np.array([lag, far[0], 0, far[1], *far]))
         steps = np.c_[np.roll(np.c_[rest, change, pushes], 1, 0), rest]
-        steps = steps[
-            ~np.isnan(steps).any(1) & (np.diff(times, prepend=0) == 1) & (np.roll(change, 1) != 0)
-        ]
+        follows = (np.diff(times, prepend=0) == 1) & (np.roll(change, 1) != 0)
+        steps = steps[follows & ~np.isnan(steps).any(1)]
         is_pushed = pushes.size and len(steps) > 100
         pushed = _regression(steps[:, :-1], steps[:, -1], 0) if is_pushed else ()
         spread, table = max(float(np.nanstd(rest)), SURE), as_label(np.array(lags))
@@ -112,9 +111,8 @@ def _seasons(changes: np.ndarray, times: np.ndarray) -> tuple[float, ...]:
     finer = int(np.clip(2**21 // steps, 1, 64))
     power = abs(np.fft.rfft(series, finer * steps)) ** 2
     around = median_filter(power[::finer], 15, mode="mirror").repeat(finer)[: len(power)]
-    peaks = np.flatnonzero(
-        (power > PEAK * around + 1e-12) & (power == maximum_filter(power, 4 * finer))
-    )
+    is_highest = power == maximum_filter(power, 4 * finer)
+    peaks = np.flatnonzero(is_highest & (power > PEAK * around + 1e-12))
     peaks = peaks[(peaks >= 2.5 * finer) & (power[peaks] > 1e-6 * power.max())]
     periods = finer * steps / peaks[np.argsort(-power[peaks])[:6]]
     # A period that the data cannot tell from a whole number is that number.
@@ -143,9 +141,8 @@ def first_guesses(
     variance = np.where(np.isnan(change), alone[1], variance)
     if drift.pushed:  # the step just after a shown action
         found = np.dstack([rest[:size], change[:size], pushes])[:, :-1] @ drift.pushed[:-1]
-        follows = (
-            ~np.isnan(found + values[:, :-1]) & np.isnan(values[:, 1:]) & (np.diff(times) == 1)
-        )
+        is_next = np.isnan(values[:, 1:]) & (np.diff(times) == 1)
+        follows = is_next & ~np.isnan(found + values[:, :-1])
         guess[:size, 1:][follows], variance[:size, 1:][follows] = found[follows], drift.pushed[-1]
     weight = ~np.isnan(rest) / np.maximum(variance, 1e-21)
     total, shared = np.where(weight > 0, weight * guess, 0), weight * (1 - alone[0] ** 2)

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from tqdm import tqdm
 
-from ..data.snippets import END, RETURN, Snippets
+from ..data.snippets import END, GOES_ON, RETURN, TERMINATED, Snippets
 from ..data.trajectories import Trajectories
 from ..predictor import need
 from ..records import Record, readable
@@ -17,9 +17,7 @@ from .learning import Batch, descend
 from .model import Model
 from .recipe import Recipe
 
-VALUES = Recipe(
-    steps=5000, batch=256, rate=0.006, decay=0.02, average=10, anneal=True, input_rate=1
-)
+VALUES = Recipe(steps=5000, batch=256, rate=0.006, decay=0.02, average=10, anneal=True)
 POLICY = replace(VALUES, steps=800)
 REFRESH = 10  # the steps from one backup to the next
 SUPPORT = 0.1  # an action untried in a state must be this likely there, beside the likeliest
@@ -65,21 +63,18 @@ def improve(
 
     # A situation is what the model remembers at a step, whenever that step comes.
     back = np.arange(1 - model.memory, 1)
-    recent = np.where(
-        (data.timesteps[:, None] + back >= 0)[..., None],
-        data.tokens[(rows[:, None] + back).clip(0)],
-        np.nan,
-    )
+    recent = data.tokens[(rows[:, None] + back).clip(0)]
+    recent[data.timesteps[:, None] + back < 0] = np.nan
     recent[:, -2 if model.abilities.glances else -1 :, states:] = np.nan
     situations, at = Snippets.of(recent).distinct()
     is_whole = ~np.isnan(data.tokens[:, :states]).any(1)
     acted = ~np.isnan(data.tokens[:, states:]).any(1)
     actions, did = np.unique(data.tokens[acted, states:], axis=0, return_inverse=True)
-    move = np.full(len(rows), -1)
+    move = np.full(len(rows), -1)  # a situation and an action, as one number
     move[acted] = at[acted] * len(actions) + did
 
     # After an end there is nothing to come. After a cut there is, so the next state must be known.
-    is_last, ends = data.cells[:, END] > 0, data.cells[:, END] == 1
+    is_last, ends = data.cells[:, END] > GOES_ON, data.cells[:, END] == TERMINATED
     ends |= np.roll(ends & ~acted & model.schema.final_state, -1) & ~is_last
     usable = acted & is_whole & ~np.isnan(data.rewards) & (ends | np.roll(is_whole, -1) & ~is_last)
     if len(np.unique(data.rewards[usable])) < 2 and not (ends.any() and data.rewards[usable].any()):
@@ -95,9 +90,7 @@ def improve(
     window, now = before_acting(record, rows[example])
     slots = np.arange(len(now)) * window.steps + now
     beliefs = model.predict_at(window, slots, range(states, len(model.schema.factors)))
-    likely = np.prod(
-        [each[:, taken.astype(int)] for each, taken in zip(beliefs, actions.T, strict=True)], 0
-    )
+    likely = np.prod([each[:, actions[:, i].astype(int)] for i, each in enumerate(beliefs)], 0)
     supported = likely >= SUPPORT * likely.max(1, keepdims=True)
     supported.flat[moves] = True
 
@@ -108,18 +101,17 @@ def improve(
 
     def values(some: np.ndarray) -> np.ndarray:
         """``[situations, actions]``, with -inf for an action that the data do not support."""
-        found, (row, action) = np.full(supported[some].shape, -np.inf), np.nonzero(supported[some])
+        found = np.full(supported[some].shape, -np.inf)
+        row, action = np.nonzero(supported[some])
         last = np.arange(1, len(row) + 1) * len(back) - 1
-        found[row, action] = critic.predict_at(
-            trying(some[row] * len(actions) + action), last, [RETURN]
-        )[0][:, 0]
+        (worth,) = critic.predict_at(trying(some[row] * len(actions) + action), last, [RETURN])
+        found[row, action] = worth[:, 0]
         return found
 
     def backups() -> Iterator[Batch]:
+        chance = counts**0.5
         while True:
-            picked = rng.choice(
-                len(moves), REFRESH * VALUES.batch, p=counts**0.5 / (counts**0.5).sum()
-            )
+            picked = rng.choice(len(moves), REFRESH * VALUES.batch, p=chance / chance.sum())
             steps = np.flatnonzero(np.isin(move_of, picked))
             nexts, which = np.unique(after[steps], return_inverse=True)
             worth = paid[steps] + discount * goes_on[steps] * values(nexts).max(1)[which]
@@ -142,10 +134,7 @@ def improve(
     for learner, batches, recipe in (critic, backups(), VALUES), (better, choices(), POLICY):
         steps = descend(learner, [(1, batches)], recipe)
         deque(tqdm(steps, total=recipe.steps, disable=not progress, unit="step", leave=False), 0)
-    better.skills = frozenset({"actions", "improved"}) | model.skills & {
-        "acting",
-        "partial",
-        "feedback",
-    }
+    kept = model.skills & {"acting", "partial", "feedback"}
+    better.skills = kept | {"actions", "improved"}
     better.about = model.about | {"improved": {"discount": discount, "seed": seed}}
     return better

@@ -110,21 +110,16 @@ def masked_loss(model: Model, batch: Batch) -> Tensor:
         total = total + losses @ outputs.new_tensor(1 / np.bincount(which)[which])
     # This puts each density in the user's units, as the validation loss is.
     numbers = (codecs[c] for c in np.flatnonzero(asked.any(0)))
-    return total + sum(
-        math.log(n.deviation * math.tau**0.5) for n in numbers if isinstance(n, Number)
-    )
+    scales = [number.deviation * math.tau**0.5 for number in numbers if isinstance(number, Number)]
+    return total + sum(map(math.log, scales))
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:
     """Whether this is a processor that multiplies in bfloat16 itself. Others only emulate it."""
-    native = (
-        torch.cpu.get_capabilities().get("avx512_bf16") and torch.backends.mkldnn.is_available()
-    )
-    return (
-        device.type == "cpu"
-        and bool(native)
-        and torch.backends.cpu.get_cpu_capability() == "AVX512"
-    )
+    if device.type != "cpu" or torch.backends.cpu.get_cpu_capability() != "AVX512":
+        return False
+    native = torch.cpu.get_capabilities().get("avx512_bf16")
+    return bool(native and torch.backends.mkldnn.is_available())
 
 
 def descend(

@@ -67,8 +67,7 @@ def from_format_2(old: Described, weights: Weights) -> tuple[Described, Weights]
         "reach": old["context"],
         "memory": memory,
         "clock": True,
-        "skills": skills - {"glance", "reflex", "markov"}
-        | ({"acting"} if "glance" in skills else set()),
+        "skills": {"acting" if s == "glance" else s for s in skills - {"reflex", "markov"}},
     }, weights
 
 

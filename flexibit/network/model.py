@@ -1,4 +1,8 @@
-"""The model. It is built from a schema and knows nothing of any world."""
+"""The model. It is built from a schema and knows nothing of any world.
+
+Its :class:`Encoding` turns a window into a vector for each slot, and the backbone mixes the slots.
+One linear head then has outputs for every column, which that column's codec reads as a belief.
+"""
 
 from __future__ import annotations
 
@@ -50,7 +54,7 @@ class Model(nn.Module):
         self.history = pd.DataFrame()
         self.about: dict[str, Any] = {}
         widths = [codec.width for codec in encoding.codecs]
-        self.outputs = [slice(*pair) for pair in pairwise(np.cumsum([0, *widths]))]
+        self.outputs = [slice(*pair) for pair in pairwise(np.cumsum([0, *widths]))]  # by column
 
         # Inputs other than tokens start at zero, so a model ignores those that it is never shown.
         rng = torch.Generator().manual_seed(seed)
@@ -61,7 +65,7 @@ class Model(nn.Module):
         self.backbone = nn.ModuleList(Block(shape, context, rng) for _ in range(shape.layers))
         self.head = linear(shape.width, sum(widths), 0.02, rng)
         self.head.bias = nn.Parameter(torch.tensor([x for c in encoding.codecs for x in c.start]))
-        self.float()
+        self.float()  # whatever torch's default type is
 
     def forward(self, features: Tensor, wanted: Tensor | None = None) -> Tensor:
         """From ``[B, T, features]`` to the outputs for every column, ``[B, T, outputs]``.
@@ -97,13 +101,13 @@ class Model(nn.Module):
         """For each column, the beliefs at some of the B * T slots, which are in rising order."""
         size, parts = max(ROWS // evidence.steps, 1), []
         for first in range(0, len(evidence), size):
-            some = evidence[first : first + size]
+            some, own = evidence[first : first + size], slots - first * evidence.steps
+            wanted = own[(own >= 0) & (own < some.times.size)]
             inputs, guess = self.encoding.inputs(self.schema, some, self.clock)
-            wanted = slots[slots // some.steps // size == first // size] - first * some.steps
             found = self(*(torch.from_numpy(x).to(self.position.device) for x in (inputs, wanted)))
             parts.append((found.cpu(), torch.from_numpy(guess).flatten(0, 1)[wanted]))
         outputs, guesses = (torch.cat(each).double() for each in zip(*parts, strict=True))
-        if "ends" in self.skills:
+        if "ends" in self.skills:  # an episode cannot end before a step that is shown
             outputs[must_go_on(self.schema, evidence).take(slots), self.outputs[END].start] = 1e30
         codecs = self.encoding.codecs
         return [codecs[c].belief(outputs[:, self.outputs[c]], guesses[:, c]) for c in columns]
@@ -114,20 +118,21 @@ class Model(nn.Module):
 
     @property
     def abilities(self) -> Abilities:
+        """What the queries need to know. A tenth of a number's deviation is near enough."""
         if whole("memory", self.memory) > self.context:
             raise ValueError(f"memory={self.memory} is past this model's context, {self.context}")
-        codecs = self.encoding.codecs
-        real: Any = {self.schema.factors[c].name: n for c, n in self.encoding.numbers.items()}
+        codecs, numbers = self.encoding.codecs, self.encoding.numbers
+        real: Any = {self.schema.factors[column].name: numbers[column] for column in numbers}
         if isinstance(codecs[REWARD], Number) and self.schema.best_return is not None:
             real["return_to_go"] = codecs[RETURN]
-        states = {c: n for c, n in self.encoding.numbers.items() if c < len(self.schema.states)}
+        still = [c for c, number in numbers.items() if number.drift and number.drift.stride <= 1e-6]
         return Abilities(
             self.skills,
             [codec.head for codec in codecs],
             self.reach,
             self.memory,
             tolerances={name: number.deviation / 10 for name, number in real.items()},
-            constants=[c for c, n in states.items() if n.drift and n.drift.stride <= 1e-6],
+            constants=[c for c in still if self.schema.factors[c].role == "state"],
             predict_at=self.predict_at,
         )
 
@@ -176,9 +181,10 @@ class Model(nn.Module):
         size, names = sum(weight.numel() for weight in self.parameters()), self.schema.names
         for column, number in self.encoding.numbers.items():
             names[column] += " (usual from {:.3g} to {:.3g})".format(*number.usual)
-        sight = f"{self.context} steps" + f" within {self.reach}" * (self.reach > self.context)
-        memory = f"; memory {self.memory}" * bool(self.schema.actions)
-        return f"Model({', '.join(names)}; {sight}{memory}; {size:,} weights)"
+        sight = f"{self.context} steps"
+        sight += f" within {self.reach}" if self.reach > self.context else ""
+        sight += f"; memory {self.memory}" if self.schema.actions else ""
+        return f"Model({', '.join(names)}; {sight}; {size:,} weights)"
 
 
 def load(name: str | Path, *, device: str | torch.device = "cpu") -> Model:

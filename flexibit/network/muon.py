@@ -30,9 +30,7 @@ class Muon:
         self.groups: dict[torch.Size, list[Tensor]] = defaultdict(list)
         for matrix in matrices:
             self.groups[matrix.shape].append(matrix)
-        self.velocity = {
-            size: group[0].new_zeros(len(group), *size) for size, group in self.groups.items()
-        }
+        self.velocity = {size: torch.zeros_like(torch.stack(g)) for size, g in self.groups.items()}
 
     @torch.no_grad()
     def step(self, rate: float) -> None:

@@ -5,7 +5,6 @@ import math
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
-from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -17,6 +16,7 @@ from .. import markov
 from ..data.schema import whole
 from ..data.snippets import END, RETURN, REWARD
 from ..data.trajectories import Trajectories
+from ..evaluation import Exam
 from ..masking import Scheme, name_of
 from ..records import readable
 from .codecs import Label
@@ -28,6 +28,7 @@ from .recipe import Recipe, has_episodes_to_spare
 
 LEAST_WAIT = 400  # steps; on a small held-out set, an early check can look best by luck
 Watch = Callable[[Model], Mapping[str, float]]
+Exams = list[tuple[float, Exam]]  # each with its weight
 
 
 def train(
@@ -100,11 +101,10 @@ def train(
         count, smooth = recipe.spliced_episodes, recipe.smooth_splices
         return markov.splice(some, count, smooth=smooth, seed=seed) if splice else some
 
-    history: list[dict[str, float]] = []
-    first = max(round(recipe.steps / (1 + recipe.finish * bool(recipe.hold_out))), 1)
+    first = max(round(recipe.steps / (1 + recipe.finish if recipe.hold_out else 1)), 1)
     with tqdm(total=recipe.steps, disable=not progress, unit="step", leave=False) as bar:
-        run = partial(fit, model, terms=terms, seed=seed, history=history, watch=watch, bar=bar)
-        best, stopped = run(spliced(rest), validation, recipe, first)
+        run = Run(model, terms, seed, watch, bar)
+        best, stopped = run.fit(spliced(rest), validation, recipe, first)
         if validation is not None and recipe.memory is None:
             losses = memory_losses(model, validation, recipe.validation_snippets)
             model.memory = least_needed(losses)
@@ -114,81 +114,79 @@ def train(
             share = 1 - best / recipe.steps if recipe.anneal else 0.5 if 2 * best >= first else 1
             last = replace(recipe, steps=more, rate=share * recipe.rate, anneal=share < 1)
             last = replace(last, clock=model.clock)
-            best, stopped = run(spliced(everything), None, last, more)
+            best, stopped = run.fit(spliced(everything), None, last, more)
     if stopped:
         warnings.warn("Training was interrupted; keeping the best weights so far", stacklevel=2)
-    model.history = pd.DataFrame(history).set_index("step")
+    model.history = pd.DataFrame(run.history).set_index("step")
     model.about = {"scheme": name_of(scheme), "episodes": len(data), "seed": seed, "splice": splice}
     model.about |= {"best_step": best, "interrupted": stopped, "recipe": asdict(recipe)}
     return model
 
 
-def fit(
-    model: Model,
-    data: Trajectories,
-    validation: Trajectories | None,
-    recipe: Recipe,
-    steps: int,
-    terms: list[Objective],
-    seed: int,
-    history: list[dict[str, float]],
-    watch: Watch | None,
-    bar: tqdm,
-) -> tuple[int, bool]:
-    """Leave the model at its best on the validation data, or without any, at its latest.
+class Run:
+    """A model in training. Each :meth:`fit` carries on its ``history``, a row for each check."""
 
-    Gives the step at which that was, and whether the run was interrupted.
-    """
-    before, size = int(history[-1]["step"]) if history else 0, recipe.validation_snippets
-    drawn = [(term.weight, term.exam(validation, size, seed)) for term in terms if validation]
-    exams = [(weight, exam) for weight, exam in drawn if exam.mask.target.any()]
-    age, wait = before * (not recipe.anneal), LEAST_WAIT * bool(recipe.hold_out)
-    rng = np.random.default_rng([seed, before])
-    sources = [(term.weight, batches(model, data, term, recipe, rng)) for term in terms]
-    training = islice(descend(model, sources, recipe, age), steps)
-    best, lowest, since, step = before, math.inf, 0, before
-    losses: list[float] = []
-    weights, clock = copy.deepcopy(model.state_dict()), model.clock
-    try:
-        while True:
-            if losses or not history:
-                row = {"step": step, "training": float(np.mean(losses or math.nan))}
-                if exams:
-                    row["validation"] = validate(model, exams, recipe)
-                history.append({**row, **(watch(model) if watch else {})})
-                bar.set_postfix(loss=(loss := row.get("validation", row["training"])))
-                since += 1
+    def __init__(
+        self, model: Model, terms: list[Objective], seed: int, watch: Watch | None, bar: tqdm
+    ) -> None:
+        self.model, self.terms, self.seed, self.watch, self.bar = model, terms, seed, watch, bar
+        self.history: list[dict[str, float]] = []
+
+    def fit(
+        self, data: Trajectories, validation: Trajectories | None, recipe: Recipe, steps: int
+    ) -> tuple[int, bool]:
+        """Leave the model at its best on the validation data, or without any, at its latest.
+
+        Gives the step at which that was, and whether the run was interrupted.
+        """
+        model, size = self.model, recipe.validation_snippets
+        best = step = before = int(self.history[-1]["step"]) if self.history else 0
+        drawn = [(t.weight, t.exam(validation, size, self.seed)) for t in self.terms if validation]
+        exams = [(weight, exam) for weight, exam in drawn if exam.mask.target.any()]
+        rng = np.random.default_rng([self.seed, before])
+        sources = [(term.weight, batches(model, data, term, recipe, rng)) for term in self.terms]
+        training = islice(descend(model, sources, recipe, 0 if recipe.anneal else before), steps)
+        since, wait = 0, LEAST_WAIT if recipe.hold_out else 0
+        lowest = math.inf if self.history else self.check(0, [math.nan], exams, recipe)
+        kept = copy.deepcopy((model.state_dict(), model.clock))
+        try:
+            while step < before + steps and (since < recipe.patience or step < best + wait):
+                # Checks thin out, since one run peaks after 50 steps and another after 1,500.
+                losses = []
+                for loss in islice(training, min(max(10, (step - before) // 5), 500)):
+                    losses.append(loss)
+                    self.bar.update()
+                step, since = step + len(losses), since + 1
+                loss = self.check(step, losses, exams, recipe)
                 if not exams or loss <= lowest:
                     best, lowest, since = step, loss, 0
-                    weights, clock = copy.deepcopy(model.state_dict()), model.clock
-            if step == before + steps or (since >= recipe.patience and step >= best + wait):
-                return best, False
-            # Checks thin out, since one run peaks after 50 steps and another after 1,500.
-            losses = []
-            for loss in islice(training, min(max(10, (step - before) // 5), 500)):
-                losses.append(loss)
-                bar.update()
-            step += len(losses)
-    except KeyboardInterrupt:
-        if not history:
-            raise
-        return best, True
-    finally:
-        model.load_state_dict(weights)
-        model.clock = clock
+                    kept = copy.deepcopy((model.state_dict(), model.clock))
+        except KeyboardInterrupt:
+            return best, True
+        finally:
+            weights, model.clock = kept
+            model.load_state_dict(weights)
+        return best, False
+
+    def check(self, step: int, losses: list[float], exams: Exams, recipe: Recipe) -> float:
+        """Add a row to the history. Gives the validation loss, or else the training loss."""
+        row = {"step": step, "training": float(np.mean(losses))}
+        if exams:
+            row["validation"] = validate(self.model, exams, recipe)
+        self.history.append({**row, **(self.watch(self.model) if self.watch else {})})
+        self.bar.set_postfix(loss=(loss := row.get("validation", row["training"])))
+        return loss
 
 
-def validate(model: Model, exams: list, recipe: Recipe) -> float:
+def validate(model: Model, exams: Exams, recipe: Recipe) -> float:
     """The loss on held-out data. The model keeps its clock only if that is lower with it."""
     (_, first), *others = exams
     losses = {}
     for model.clock in (False, True) if recipe.clock is None else (recipe.clock,):
         losses[model.clock] = first.losses(first.answers(model))
     model.clock = least_needed(losses)
-    return float(
-        losses[model.clock].mean()
-        + sum(w * exam.losses(exam.answers(model)).mean() for w, exam in others)
-    )
+    rest = sum(weight * exam.losses(exam.answers(model)).mean() for weight, exam in others)
+    return float(losses[model.clock].mean() + rest)
 
 
 def hold_out(data: Trajectories, share: float, seed: int) -> tuple[Trajectories, Trajectories]:
@@ -207,13 +205,9 @@ def starting_model(data: Trajectories, recipe: Recipe, init: Model | None, seed:
         periods = 4 * 2.0 ** np.arange(np.log2(data.longest))
         encoding = replace(encoding, periods=tuple(periods.tolist()))
     if init is not None:
-        returns = [
-            each for each in (schema.best_return, init.schema.best_return) if each is not None
-        ]
-        schema = replace(
-            schema, best_return=max(returns, default=None), rewards=init.schema.rewards
-        )
-        schema = replace(schema, ends=schema.ends or init.schema.ends)
+        returns = [s.best_return for s in (schema, init.schema) if s.best_return is not None]
+        best, ends = max(returns, default=None), schema.ends or init.schema.ends
+        schema = replace(schema, best_return=best, ends=ends, rewards=init.schema.rewards)
         encoding, reach = merged(init, encoding, data), max(reach, init.reach)
     model = Model(schema, encoding, context, recipe.shape, seed)
     if init is not None:
