@@ -82,6 +82,9 @@ class Snippets:
     def __len__(self) -> int:
         return len(self.cells)
 
+    def copy(self) -> Snippets:
+        return self[np.arange(len(self))]
+
     def repeat(self, n: int) -> Snippets:
         """A copy, with each snippet n times."""
         return self[np.arange(len(self)).repeat(n)]

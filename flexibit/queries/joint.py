@@ -108,8 +108,12 @@ def draw(
     particles: int | None = None,
     truth: Exact | None = None,
 ) -> Record:
-    """Fill in each row of the evidence. See :func:`sample`."""
-    record, drawn = Record.of(predictor, wanted), wanted.repeat(1)
+    """Fill in each row of the evidence. See :func:`sample`.
+
+    Proposals come in ``rounds``. Each row keeps its ``best`` so far, and drops out once that scores
+    ``enough``: with a ``truth``, as soon as it is possible at all.
+    """
+    record, drawn = Record.of(predictor, wanted), wanted.copy()
     for factor in predictor.schema.factors:
         need(predictor, f"{factor.role}s", "Sampling draws every token")
     if wanted.steps > record.able.reach and not np.isnan(wanted.return_to_go).all():

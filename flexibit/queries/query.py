@@ -184,9 +184,12 @@ def posed(predictor: Predictor, queries: list[Query], steps: int) -> Snippets:
 
 
 def prepared(predictor: Predictor, wanted: Snippets, acting: bool = False) -> Snippets:
-    """The query as the predictor is to see it. One that it cannot have learned is refused."""
+    """The query as the predictor is to see it. One that it cannot have learned is refused.
+
+    Less is refused if it is ``acting``, since the world then supplies each state as it comes.
+    """
     schema, able = predictor.schema, abilities_of(predictor)
-    wanted = wanted.repeat(1)
+    wanted = wanted.copy()
     if not schema.ends:  # then the last state is at the last step, and a token like any other
         last, named = wanted.tokens[:, -1], ~np.isnan(wanted.goal)
         if clash(last, wanted.goal).any():
@@ -214,7 +217,9 @@ def prepared(predictor: Predictor, wanted: Snippets, acting: bool = False) -> Sn
         _check_whole(schema, wanted)
     if not acting and (pinned.any(1) & ~pinned[:, 0]).any():
         need(predictor, "late", "The query leaves the start open")
-    if (ahead := (jumps > (not acting)) & np.logical_or.accumulate(pinned, 1)[:, :-1]).any():
+    # A pin lies ahead if it comes after a gap, or for one who acts, after any other pin.
+    ahead = (jumps > (0 if acting else 1)) & np.logical_or.accumulate(pinned, 1)[:, :-1]
+    if ahead.any():
         need(predictor, "goal", "The query gives a later state")
         along_the_way = ahead & (t[1:] != min(predictor.context, wanted.steps) - 1)
         if along_the_way.any() and schema.longest == predictor.context and not schema.ends:

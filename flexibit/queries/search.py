@@ -53,13 +53,13 @@ def backward(
             f"Backward inference needs the whole last state: give {names} at timestep {last}"
         )
     need(predictor, "states", "Backward inference draws states")
-    known, how = wanted.repeat(1), drawing(rng)
+    known, how = wanted.copy(), drawing(rng)
     states, rest = groups(predictor)
     closing = [group for group in rest if group == [END] or not schema.final_state]
     fill(predictor, known, np.full(len(known), last), closing, how)
     order = [group for group in states + rest if group != [END]][::-1]
     for t in reversed(range(last)):
-        rows, before = np.arange(len(known)), known.repeat(1)
+        rows, before = np.arange(len(known)), known.copy()
         for _ in range(1 + whole("redraws", redraws, 0)):
             fill(predictor, drawn := before[rows], np.full(len(rows), t), order, how)
             known.cells[rows] = drawn.cells

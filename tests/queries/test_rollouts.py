@@ -9,6 +9,7 @@ from reference import TINY
 
 import flexibit as fb
 from benchmarks.worlds import Lock
+from flexibit.worlds import luck
 
 
 class Line(gymnasium.Env, EzPickle):
@@ -141,6 +142,12 @@ def test_a_query_gets_the_same_rollout_whatever_it_is_listed_with(world, data):
     apart = np.concatenate([fb.rollout(model, world, each)["action"] for each in (wishes, goals)])
     together = fb.rollout(model, world, wishes + goals)["action"]
     assert (apart == together).all(1).mean() > 0.95  # a near tie may fall either way
+
+
+def test_an_episode_carries_on_when_bad_luck_puts_its_return_out_of_reach():
+    lake = luck.lake(8)
+    found = fb.rollout(fb.Exact(lake), lake, fb.Query(return_to_go=1), n=100)
+    assert lake.replay(found)[0].all() and (found.truncated & ~found.met).any()
 
 
 def test_too_many_steps_are_refused(model):
