@@ -18,7 +18,8 @@ from .data.trajectories import Trajectories
 from .heads import head_of
 from .masking import Scheme, name_of
 from .predictor import Predictor
-from .windows import chunk_size, readable
+from .records import readable
+from .windows import chunk_size
 
 Answer = tuple[int, np.ndarray, np.ndarray, np.ndarray]
 """A column, the snippets and slots of some of its targets, and the beliefs about those."""
@@ -156,8 +157,5 @@ def excess(
     """
     predictor.schema.check_matches(truth.schema, "the truth")
     drawn = exams(predictor, data, tasks, snippets, seed)
-    gaps = {
-        name: exam.losses(exam.answers(predictor), exam.answers(truth)).mean()
-        for name, exam in drawn
-    }
+    gaps = {name: e.losses(e.answers(predictor), e.answers(truth)).mean() for name, e in drawn}
     return pd.Series(gaps, name="excess").rename_axis("task")
