@@ -127,10 +127,11 @@ class Record:
         return np.where(away <= room[:, None], away, NEVER)
 
 
-def readable(predictor: Predictor, data: Data, strict: bool = False) -> Data:
+def readable(predictor: Predictor, data: Data, strict: bool | np.ndarray = False) -> Data:
     """The data in the predictor's tokens, with gaps for what it cannot read, which are named.
 
-    That is any wild number, and any label that it never saw. If ``strict``, a label is an error.
+    That is any wild number, and any label that it never saw. Where ``strict``, which may be said
+    of each row, such a label is an error.
     """
     read, heads = data.conform(predictor.schema, strict), abilities_of(predictor).heads
     for name, head, tokens in zip(read.schema.names, heads, read.tokens.T, strict=False):
@@ -144,4 +145,4 @@ def readable(predictor: Predictor, data: Data, strict: bool = False) -> Data:
                 f"any that it learns from: {values}",
                 stacklevel=3,
             )
-    return replace(read, past=data.past and readable(predictor, data.past, strict))
+    return replace(read, past=data.past and readable(predictor, data.past, strict is True))

@@ -123,6 +123,7 @@ curves = pd.DataFrame({"forecast": warmth["mean"]}).set_axis(np.arange(1, len(wa
 figure = plots.lines(curves, "days ahead", "highest temperature, °C")
 (ax,), spread = figure.axes, 2 * warmth.deviation
 ax.fill_between(curves.index, warmth["mean"] - spread, warmth["mean"] + spread, alpha=0.2, lw=0)
+ax.lines[0].set_marker("")
 _ = ax.plot(curves.index, happened, "k.", ms=3)
 
 # %% tags=["remove-input"]

@@ -217,11 +217,15 @@ for t in reversed(range(100)):
         conditioned = wishful[ice]
 
 learned = [fb.marginals(better, fb.Query(obs={0: cell}))["action"][0] for cell in ice]
+greedy, by_learned = np.zeros(16, int), np.zeros(16)
+greedy[ice] = np.argmax(learned, 1)
+for _ in range(100):
+    by_learned = backed_up(by_learned)[range(16), greedy]
 best = [[policy(cell, 100 - NOW).probability(move) for move in range(4)] for cell in ice]
 panels = {
     f"The teacher\ncrosses {by_teacher[0]:.0%}": habit[ice],
     f"Conditioned on crossing\ncrosses {by_wish[0]:.0%}": conditioned,
-    f"The improved model\ncrosses {crossed:.0%}": learned,
+    f"The improved model\ncrosses {by_learned[0]:.0%}": learned,
     f"The optimum\ncrosses {planned:.0%}": best,
 }
 
@@ -267,8 +271,8 @@ show(
     "lake",
     live=True,
     caption=f"""The move that each policy makes in each cell, at $t = {NOW}$. A longer arrow is a likelier move, and
-    moves under 10% are left out. The agent starts at the top left. The improved model's share of crossings is from
-    {rollouts:,} rollouts, and the others are exact.""",
+    moves under 10% are left out. The agent starts at the top left. Each chance of crossing is worked out
+    exactly, from the rules.""",
     alt="Four boards of arrows. The teacher's and the conditioned ones are nearly alike, and point towards the goal. Those of the improved model and of the optimum point away from the holes, and often into the edge of the lake.",
 )
 
@@ -281,9 +285,11 @@ say(
     {by_wish[0]:.0%}. The good policies look odd, since they often push against the edge of the lake. But the
     agent never slips backwards, so a move straight *away* from a hole can never fall into it. They wait, safely,
     until a slip carries them the right way. The improved model has found that in episodes that seldom
-    crossed, and it crosses {crossed:.0%} of the time.
+    crossed, and it crossed in {crossed:.0%} of our {rollouts:,} rollouts.
     """,
-    holds=crossed > 0.6 and by_wish[0] < 0.2 and np.allclose(told, conditioned[ice.index(10)]),
+    holds=min(crossed, by_learned[0]) > 0.6
+    and by_wish[0] < 0.2
+    and np.allclose(told, conditioned[ice.index(10)]),
 )
 
 # %% [markdown]

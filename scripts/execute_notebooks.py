@@ -68,6 +68,7 @@ def check_in_sync(source: Path) -> None:
 
 def run(source: Path, parameters: dict[str, Any] | None = None) -> nbformat.NotebookNode:
     find_a_home()
+    os.environ["TQDM_DISABLE"] = "1"  # a bar that shows on a slow machine would be stored
     notebook = jupytext.read(source)
     (cell,) = (c for c in notebook.cells if "parameters" in c.metadata.get("tags", []))
     known = [line.targets[0].id for line in ast.parse(cell.source).body]  # type: ignore[attr-defined]

@@ -14,6 +14,7 @@ from scripts.execute_notebooks import find_a_home
 
 # The chapter's own names are left alone, so that it cannot come to rely on one of ours.
 WATCH = """
+__import__("os").environ["TQDM_DISABLE"] = "1"  # a bar would show only on a slow machine
 __import__("sys").path.append({folder!r})
 __import__("plotted").watch(update={update})
 """

@@ -86,7 +86,8 @@ class Episodes:
 
     def __repr__(self) -> str:
         names = ", ".join(self.schema.names)
-        head = f"Trajectories({len(self):,} episodes, {len(self.tokens):,} steps of {names})"
+        count = "1 episode" if len(self) == 1 else f"{len(self):,} episodes"
+        head = f"Trajectories({count}, {len(self.tokens):,} steps of {names})"
         if self.times is None:  # only a table leaves anything to be worked out
             return head
         every, why = self.columns.every or "row", self.columns.ends
@@ -245,20 +246,20 @@ class Episodes:
             final_state=bool(tells.any() and acted[self.last_rows[tells]].mean() < 0.5),
         )
 
-    def conform(self, schema: Schema, strict: bool = True) -> Self:
+    def conform(self, schema: Schema, strict: bool | np.ndarray = True) -> Self:
         """The same data as a predictor of that schema reads them.
 
         Its labels may be more, or in another order. One that it lacks is an error, or unless
-        ``strict`` a gap.
+        ``strict`` a gap. That may be said of each row, as ``[N]``.
         """
         schema.check_matches(self.schema, "the data", labels=False)
         tokens = self.schema.translate(self.tokens, schema.factors)
         for factor, new in zip(schema.factors, tokens.T, strict=True):
             old = self.tokens[:, column := self.schema.index(factor.name)]
-            if strict and (row := first(np.isnan(new) & ~np.isnan(old))) is not None:
+            if (row := first(np.isnan(new) & ~np.isnan(old) & strict)) is not None:
                 factor.token(self.schema.factors[column].label(old[row]))  # names the label
         own = replace(schema, rewards=self.schema.rewards and schema.rewards)
-        past = self.past and self.past.conform(schema, strict)
+        past = self.past and self.past.conform(schema, strict is True)
         return replace(self, schema=own, tokens=tokens, past=past)
 
     def windows(self, context: int) -> np.ndarray:

@@ -29,6 +29,7 @@ class Trajectories(Episodes):
         times: ``[N]``, each step's time as it came.
         met: ``[E]``, for an answer to a query: whether each episode met its conditions.
         columns: what the table called its episode, time and reward columns, and its time step.
+        past: for the later part of a split by time, the steps that came before, which are evidence.
     """
 
     @staticmethod
@@ -69,7 +70,7 @@ class Trajectories(Episodes):
         Example:
             >>> log = pd.DataFrame({"id": 7, "day": [1, 2, 4], "job": ["study", None, "work"]})
             >>> fb.Trajectories.from_frame(log, episode="id", time="day", states="job", gaps=True)
-            Trajectories(1 episodes, 4 steps of job)
+            Trajectories(1 episode, 4 steps of job)
               time step: 1
               terminated: 0 (unknown, as rows are missing; see terminated=)
               job: 'study', 'work'

@@ -4,6 +4,7 @@ import copy
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import cycle
 
 import numpy as np
 from tqdm import tqdm
@@ -124,9 +125,11 @@ def improve(
         best = actions[values(np.arange(len(situations))).argmax(1)]
         known = np.flatnonzero(acted & is_whole)
         chance = np.bincount(at[known])[at[known]] ** -0.5
-        while True:
+        # Each situation is also taught as a start, so that its action does not hang on the time.
+        starts = Record.of(model, situations)
+        for source, where in cycle([(starts, starts.last[starts.offsets[at]]), (record, rows)]):
             picked = rng.choice(known, REFRESH * POLICY.batch, p=chance / chance.sum())
-            window, now = before_acting(record, rows[picked])
+            window, now = before_acting(source, where[picked])
             wanted = np.full(window.cells.shape, np.nan)
             wanted[np.arange(len(now)), now, states:END] = best[at[picked]]
             yield from Batch.split(better, window, wanted, better.clock, REFRESH)

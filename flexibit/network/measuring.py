@@ -54,6 +54,8 @@ def memory_losses(model: Model, held_out: Episodes, cases: int) -> dict[int, np.
     actions = range(len(model.schema.states), len(model.schema.factors))
     (record, rows), losses = Record.of_data(model, held_out), {}
     rows = np.random.default_rng(0).permutation(rows[record.shows(rows)[:, actions].all(1)])[:cases]
+    if len(rows) == 0:  # then nothing speaks for forgetting
+        return {model.context: np.zeros(1)}
     heads, real = record.able.heads, record.cells[rows]
     for memory in np.unique(np.geomspace(1, model.context, 16).round().astype(int)).tolist():
         model.memory = memory

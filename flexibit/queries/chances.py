@@ -8,7 +8,7 @@ import numpy as np
 from ..data.schema import whole
 from ..data.snippets import END, GOES_ON, Snippets, clash
 from ..exact import Exact
-from ..predictor import Predictor, abilities_of
+from ..predictor import Predictor, abilities_of, need
 from ..records import Record
 from .events import Search
 from .joint import as_episodes, draw, rewards_of
@@ -70,6 +70,8 @@ def probability(
     known = both[:1]
     if isinstance(event, Query) and (chance := _of_pins(predictor, both[1:], known)) is not None:
         return Probability(chance, 0.0)
+    if isinstance(event, Query) and event.return_to_go is not None:
+        need(predictor, "rewards", "The chance of a return is found by drawing rewards")
     search = Search(predictor, known, event, steps)
     if search.scale == 0:
         return Probability(0.0, 0.0)

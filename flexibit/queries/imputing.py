@@ -22,7 +22,8 @@ def impute(
 
     Args:
         predictor: a model, :class:`Exact` or :class:`Counted`.
-        data: episodes of any length, read with ``gaps=True``.
+        data: episodes of any length, read with ``gaps=True``. A label that the predictor has never
+            seen is an error beside a gap, and is otherwise passed over with a warning.
         draw: draw one completion, whose cells fit each other. Otherwise each cell gets the best
             guess of :func:`marginals`: the likeliest label, or the mean.
         seed: of the draws.
@@ -39,7 +40,9 @@ def impute(
         'rgrgrgrg'
     """
     schema, rng = predictor.schema, np.random.default_rng(seed)
-    record, rows = Record.of_data(predictor, readable(predictor, data))
+    # A label that the predictor never saw is refused where a gap would have leaned on it.
+    beside = np.convolve(np.isnan(data.tokens).any(1), np.ones(3))[1:-1] > 0
+    record, rows = Record.of_data(predictor, readable(predictor, data, beside))
     record.cells[rows[data.last_rows[data.terminated & schema.ends]], END] = 1
     is_final = np.zeros(len(rows), bool)
     is_final[data.last_rows] = schema.final_state

@@ -77,3 +77,14 @@ def test_data_that_it_cannot_use_are_refused(paid, how, reason):
     data = fb.Trajectories.from_arrays({"s": [[0, 1]] * 2}, {"a": [[0, 1], [1, 0]]}, paid, **how)
     with pytest.raises(ValueError, match=reason):
         improved(data)
+
+
+def test_it_knows_what_to_do_in_a_state_that_no_episode_starts_in():
+    """In the hall only "b" leads on, and in the room after it only "a" pays."""
+    moves = np.random.default_rng(0).choice(["a", "b"], (400, 2))
+    states = [["hall", "room" if first == "b" else "yard", "out"] for first, _ in moves]
+    paid = np.c_[np.zeros(400), (moves == ["b", "a"]).all(1)]
+    better = improved(
+        fb.Trajectories.from_arrays({"s": states}, {"a": moves}, paid, terminated=True)
+    )
+    assert [first_choice(better, state) for state in ("hall", "room")] == [1, 0]

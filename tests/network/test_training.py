@@ -237,3 +237,8 @@ def test_where_some_episodes_end_the_cut_of_another_is_no_target():
     )
     ends = targets(model.schema, batch, mask)[..., END]
     np.testing.assert_equal(ends, [[0, 1, np.nan, np.nan], [0, 0, 0, np.nan]])
+
+
+def test_with_no_held_out_action_the_memory_is_the_whole_context():
+    data = fb.Trajectories.from_arrays({"s": [[0, 1, 0, 1, 0, 1]]}, {"a": [[0, 1, 0, 1, 0]]})
+    assert fb.train(data, steps=5, progress=False).memory == 6

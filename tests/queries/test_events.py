@@ -106,3 +106,8 @@ def test_what_is_never_met_is_said_to_be_so(exact):
 def test_a_bad_event_is_named(exact, event, reason):
     with pytest.raises((ValueError, TypeError), match=reason):
         fb.probability(exact, event(), samples=5)
+
+
+def test_the_chance_of_a_return_needs_a_model_of_rewards(model):
+    with pytest.raises(ValueError, match="never trained to predict rewards"):
+        fb.probability(model, fb.Query(return_to_go=3))

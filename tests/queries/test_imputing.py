@@ -50,14 +50,14 @@ def test_unseen_labels_are_kept_by_imputing_and_are_infinitely_surprising():
     model = fb.train(
         fb.Trajectories.from_arrays({"s": [list("abab"), list("ba")]}), recipe=TINY, progress=False
     )
-    odd = fb.Trajectories.from_arrays({"s": [["a", "z", None, "a", "a", "a", "a"]]}, gaps=True)
+    odd = fb.Trajectories.from_arrays({"s": [["a", "z", "a", "a", None, "a", "a"]]}, gaps=True)
     with pytest.warns(UserWarning, match="not shown 1 of the values of 's'.*'z'"):
         filled = fb.impute(model, odd).to_frame().s
     with pytest.warns(UserWarning, match="'z'"):
         table = fb.surprise(model, odd)
-    assert filled[1] == "z" and filled[2] in "ab"
+    assert filled[1] == "z" and filled[4] in "ab"
     assert np.isinf(table.total).tolist() == [False, True, *[False] * 5]
-    assert np.isnan(table.s[2])
+    assert np.isnan(table.s[4])
 
 
 def test_surprise_adds_up_to_the_likelihood(best, data):
@@ -109,3 +109,12 @@ def test_a_short_gap_in_a_long_episode_takes_little_memory(draw):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert abs(filled["x"] - 20).max() < 10 and peak < 40 * x.nbytes
+
+
+def test_a_label_that_was_never_seen_is_refused_beside_a_gap_and_named_elsewhere():
+    counted = fb.Counted(read(np.array(["on", "off"])[sticky(50, 12, 0.8)]))
+    with pytest.raises(ValueError, match="'standby'"):
+        fb.impute(counted, read([["on", "standby", None, "on"]]))
+    with pytest.warns(UserWarning, match="'standby'"):
+        filled = fb.impute(counted, read([["standby", "on", None, "on"]]))
+    assert filled.to_frame().x.tolist() == ["standby", "on", "on", "on"]
