@@ -177,7 +177,7 @@ LONG = {
 }
 PARTS = {
     "acting": WORLDS,
-    "long episodes": {each.__name__.capitalize(): (each, 1) for each in LONG},
+    "long episodes": {name: (each, 1) for name, each in LONG.items()},
     "luck": {game: (partial(luck.improved, game=game), 3) for game in luck.GAMES},
 }
 

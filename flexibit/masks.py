@@ -162,7 +162,7 @@ def flexible(g: Grid) -> Mask:
 
     Its masks are ``general``, so training adds :func:`act`, on short windows of its own.
     """
-    shares = {random: 2, partial: 1, unrecorded: 1, every_task: 2, between: 1, story: 3}
+    shares = {random: 2, partial: 1, unrecorded: 1, every_task: 2, between: 2, story: 3}
     mask = mixture(*(scheme for scheme, share in shares.items() for _ in range(share)))(g)
     # A reward is mostly known once the next state is. In a table with gaps, any may be.
     arrived = np.pad(mask.shown[:, 1:, 0], [(0, 0), (0, 1)])
