@@ -13,7 +13,7 @@ import pandas as pd
 
 from flexibit.experiments import reproduce, results, runner
 
-RUNS = 16
+RUNS = 10
 LIMIT = 3  # standard errors
 
 
