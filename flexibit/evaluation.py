@@ -119,7 +119,7 @@ def evaluate(
         seed: the same seed gives every predictor of the same context the same masks.
 
     Returns:
-        Each task's loss in nats: for each factor the mean cross-entropy of its targets, summed.
+        Each task's loss in nats, which sums each factor's mean cross-entropy over its targets.
 
     Example:
         >>> world = fb.DoorKey()

@@ -180,7 +180,7 @@ chances = {
     name: {k: fb.probability(predictors[name], e, start, samples=300) for k, e in asked.items()}
     for name in ("doorkey-best", "exact")
 }
-pd.DataFrame(chances).map(lambda each: f"{each.value:.3f} ± {each.error:.3f}")
+pd.DataFrame(chances).map(lambda each: f"{each.value:.4f} ± {each.error:.4f}")
 
 # %% tags=["remove-input"]
 # Text: what the probabilities show

@@ -160,7 +160,7 @@ class Episodes:
 
     @property
     def returns(self) -> np.ndarray:
-        """``[E]``: each episode's total reward, or NaN where a reward is unknown."""
+        """Each episode's total reward, ``[E]``, or NaN where a reward is unknown."""
         self.schema.need_rewards("A return")
         return self.returns_to_go[self.offsets]
 
