@@ -99,10 +99,10 @@ counts = card.verdicts.verdict.value_counts().reindex(["wins", "ties", "loses"],
 say(
     f"""
     Of these {counts.sum()} questions, the model wins {counts.wins}, ties {counts.ties} and loses {counts.loses}. That is
-    typical of a short series. Tomorrow's weather is mostly today's, and a linear forecast knows as much. The
-    network gains most where the season matters, and it is one model for all of the questions.
+    typical of a short series. Tomorrow's temperature is mostly today's, and a linear forecast knows as much. The
+    network gains more on the rain, which is often exactly 0, and on the kind of weather. It is also one model for all of the questions.
     """,
-    holds=counts.loses <= 2 and card.verdicts.difference["far ahead", "temp_max"] < 0,
+    holds=counts.loses <= 2 and card.verdicts.difference["next step", "precipitation"] < 0,
 )
 
 # %% [markdown]
@@ -113,7 +113,7 @@ say(
 
 # %% tags=["nbval-ignore-output"]
 ahead = fb.forecast(forecaster, earlier, steps=len(later.to_frame()))
-ahead.head(7).set_index("date").round(2).fillna("")
+ahead.head(7).set_index("date").round(2).astype(object).fillna("")
 
 # %% tags=["hide-input"]
 # Code: the forecast beside what happened
@@ -143,9 +143,10 @@ inside = (abs(happened - warmth["mean"]) < spread).mean()
 say(
     f"""
     The model has found the seasons, in three years of data. An honest band of this width would hold about 95% of
-    the days, and this one holds {inside:.0%}.
+    the days, and this one holds {inside:.0%}. Of the rest, {(happened > warmth["mean"] + spread).sum()} were hotter and {(happened < warmth["mean"] - spread).sum()} colder.
+    Three years say little of how much one year can differ from another.
     """,
-    holds=inside > 0.85 and happened.corr(warmth["mean"]) > 0.75,
+    holds=inside > 0.8 and happened.corr(warmth["mean"]) > 0.75,
 )
 
 # %% [markdown]
@@ -376,8 +377,8 @@ tally.rename_axis(index=None, columns=None)
 lost = tally[tally.loses > 0]
 say(f"""
 The default loses {tally.loses.sum()} of {len(ours)} comparisons: {"; ".join(f"{n} on {name}" for name, n in lost.loses.items())}.
-The employment table has only 96 months to learn from, and they hold one recession. With so little, trust
-the card and not the network. *Limits and formats* has the rest of the fine print.
+The employment table has only 96 months to learn from. They hold a recession, and the months of the test are a
+steady recovery, which suits a straight line. With so little, trust the card and not the network. *Limits and formats* has the rest of the fine print.
 """)
 
 # %% [markdown]

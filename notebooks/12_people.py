@@ -59,7 +59,7 @@ steps[start : start + 3]
 
 # %%
 card = fb.compare(model, known, unseen, cases=400)
-card.verdicts.difference.unstack(0, sort=False).round(2).fillna("")
+card.verdicts.difference.unstack(0, sort=False).round(2).astype(object).fillna("")
 
 # %% tags=["remove-input"]
 # Text: the verdicts

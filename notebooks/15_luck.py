@@ -104,7 +104,8 @@ say(
 # ([Towers et al., 2024](https://arxiv.org/abs/2407.17032 "towers2024gymnasium")), an agent crosses 4 × 4 cells of ice, from
 # cell 0 at the top left to cell 15 at the bottom right. Crossing pays 1, and a hole ends the episode
 # with nothing. A move goes as intended only one time in three. Otherwise the agent slips to one side
-# or the other, but never backwards. It has 100 moves, and its teacher mostly heads straight for the far corner.
+# or the other, but never backwards. It has 100 moves, and its teacher has a favourite move in each cell, which it
+# makes nine times in ten. Those mostly lead towards the goal.
 #
 # Here is what exact inference expects of one risky move, down from cell 10, with a hole to its right:
 
@@ -273,7 +274,7 @@ show(
     caption=f"""The move that each policy makes in each cell, at $t = {NOW}$. A longer arrow is a likelier move, and
     moves under 10% are left out. The agent starts at the top left. Each chance of crossing is worked out
     exactly, from the rules.""",
-    alt="Four boards of arrows. The teacher's and the conditioned ones are nearly alike, and point towards the goal. Those of the improved model and of the optimum point away from the holes, and often into the edge of the lake.",
+    alt="Four boards of arrows. The teacher's and the conditioned ones are nearly alike, and mostly point towards the goal. Those of the improved model and of the optimum point away from the holes, and often into the edge of the lake.",
 )
 
 # %% tags=["remove-input", "nbval-ignore-output"]
@@ -299,7 +300,9 @@ say(
 # ## How well does it work?
 #
 # `make bench` runs `fb.train` and then `fb.improve`, with every default, on four games. The rival is the
-# same Q-iteration on **counted** tables, with no network. These are mean returns, over three seeds:
+# same Q-iteration on **counted** tables, with no network. "Asking for the best" shows the network the best
+# return on record, and takes its likeliest action. On the lake that does a little better than the figure's
+# second policy, which draws its actions. These are mean returns, over three seeds:
 
 # %% tags=["hide-input"]
 # Table: mean returns in four games
@@ -320,9 +323,8 @@ say(
     f"""
     In every game, `improve` does far better than the teacher, and better than asking for the best return on
     record. It took at most {seconds.max():.0f} seconds. **Counting does as well, and at once**, because
-    these games have few states, and each is seen many times. The network is at most
-    {max(lead.max(), 0):.0%} short of counting's gain over the teacher. It is for states that are too many to count,
-    or that are real numbers.
+    these games have few states, and each is seen many times. In no game do the two differ by more than
+    {abs(returns.counted - returns.default).max():.3f}. The network is for states that are too many to count, or that are real numbers.
     """,
     holds=(returns.default > returns["asking for the best"]).all() and abs(lead).max() < 0.1,
 )

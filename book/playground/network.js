@@ -67,7 +67,7 @@ function makeNetwork({ description, levels, weights: encoded }) {
 
   const [paid, toGo] = encoding.codecs.slice(-2);
 
-  // As in Encoding.inputs. The inputs after these are all zero for a whole episode with no far goal.
+  // As in Encoding.inputs. The inputs between these two groups are all zero for a whole episode with no far goal.
   function returnFeatures(returnToGo, rewards, t) {
     if (returnToGo === null) return [];
     const owed = returnToGo - total([0, ...rewards.slice(0, t)]);
@@ -78,12 +78,21 @@ function makeNetwork({ description, levels, weights: encoded }) {
     return [1, scaled, 0, 1, scaled, ...steps.map(Math.tanh)];
   }
 
+  function rewardFeatures(reward, action) {
+    const scaled = (reward - encoding.reward.mean) / encoding.reward.deviation;
+    return [1, scaled, ...action.map((isTaken) => isTaken * scaled)];
+  }
+
   return function predict({ tokens, returnToGo, rewards = tokens.map(() => null) }) {
     const oneHot = (token, f) => schema.factors[f].labels.map((_, i) => Number(i === token));
     const embed = weights["embed.weight"];
     let xs = tokens.map((step, t) => {
       const features = new Float64Array(embed.length / shape.width);
       features.set([...step.flatMap(oneHot), ...returnFeatures(returnToGo, rewards, t)]);
+      if (returnToGo !== null && rewards[t] !== null) {
+        const last = rewardFeatures(rewards[t], step.map(oneHot).at(-1));
+        features.set(last, features.length - last.length);
+      }
       return plus(times(embed, features), weights.position.subarray(t * shape.width));
     });
     for (let layer = 0; layer < shape.layers; layer++) xs = block(xs, layer);

@@ -23,6 +23,6 @@ def gamble() -> Tables:
 
 
 def lake(horizon: int = 100) -> Tables:
-    """Gymnasium's slippery FrozenLake, with a teacher who mostly heads straight for the goal."""
+    """Gymnasium's slippery FrozenLake, with a teacher who has a favourite move in each cell."""
     habit = [1, 2, 1, 0, 0, 0, 2, 0, 3, 1, 1, 0, 0, 2, 1, 0]  # left, down, right and up are 0 to 3
     return Tables.from_env(gymnasium.make("FrozenLake-v1"), 0.9 * np.eye(4)[habit] + 0.025, horizon)
