@@ -158,10 +158,10 @@ LARGE = "\n".join(
 )
 WORLDS: dict[str, tuple[Callable[..., Measures], int]] = {
     "Maze2D": (in_maze, 3),
-    "Ring": (in_ring, 3),
-    "Lock": (in_lock, 3),
-    "MiniGrid-DoorKey-5x5": (in_minigrid, 3),
-    "DoorKey": (in_doorkey, 3),
+    "Ring": (in_ring, 2),
+    "Lock": (in_lock, 2),
+    "MiniGrid-DoorKey-5x5": (in_minigrid, 2),
+    "DoorKey": (in_doorkey, 2),
     "DoorKey, 14 × 14": (partial(in_doorkey, layout=(LARGE,), episodes=5000), 1),
     "CartPole": (
         partial(in_classic, name="CartPole-v1", rule=lambda s: int(s @ [0.1, 0.5, 10, 2] > 0)),

@@ -67,10 +67,11 @@ counts = card.verdicts.verdict.value_counts().reindex(["wins", "ties", "loses"],
 say(
     f"""
     It wins {counts.wins} of these, ties {counts.ties} and loses {counts.loses}. The ties are mostly far ahead and in the past, where the
-    shown steps say little, and nobody does much better than the usual value. The rest of this chapter asks about
+    shown steps say little, and nobody does much better than the usual value. It loses on the pot, where a state
+    from many steps away says more than the model makes of it. The rest of this chapter asks about
     nearer steps, and adds a stronger rival.
     """,
-    holds=counts.wins > 2 * counts.loses,
+    holds=counts.wins > 2 * counts.loses and card.verdicts.verdict["far ahead", "pot"] == "loses",
 )
 
 # %% [markdown]
@@ -171,15 +172,16 @@ say(
     because pairs differ, but it is ahead on {wins} of the 8. On what comes next it has
     {less.loc[(0, "next"), "FlexiBiT"]:.0%} less.
 
-    **On the partner, it wins by less**: {less.loc[(0, "partner"), "FlexiBiT"]:.0%}, or
-    {less.loc[(0, "partner"), "FlexiBiT, fine-tuned"]:.0%} after fine-tuning. Few of its training masks hide one player for ten
-    steps on end, so this is the question that gains most from practice.
+    **On the partner, the default is only level** with the whole-state chain, at {nats.FlexiBiT[0, "partner"]:.2f} nats against
+    {nats["whole-state chain"][0, "partner"]:.2f}. Few of its training masks hide one player for ten steps on end, so this is the
+    question that gains most from practice. After fine-tuning it has {less.loc[(0, "partner"), "FlexiBiT, fine-tuned"]:.0%} less log-loss than that rival.
 
     **Gaps hardly hurt it.** With 30% of the cells blank, few whole states are left to count, and
     that chain collapses. The network learns from whatever is there, and its lead in between grows
     to {less.loc[(0.3, "in between"), "FlexiBiT"]:.0%}.
     """,
-    holds=(less.loc[0].FlexiBiT > 0).all()
+    holds=(less.loc[0].FlexiBiT.drop("partner") > 0).all()
+    and abs(less.FlexiBiT[0, "partner"]) < 0.03
     and (less.loc[0].iloc[:, 1] - less.loc[0].FlexiBiT).idxmax() == "partner"
     and less.loc[(0.3, "in between"), "FlexiBiT"] > between["FlexiBiT"] > 0,
 )
@@ -240,14 +242,14 @@ watched /= [len(known.schema.states), len(known.schema.actions)]  # stored as su
 watched.rename_axis(index="games of states alone", columns=None).round(2)
 
 # %% tags=["remove-input"]
-# Text: they help
+# Text: they help with states
 saved = 1 - watched.loc[6] / watched.loc[0]
 say(
     f"""
-    They help. The loss on states in between falls by {saved["in between"]:.0%}, and that on the
-    next action, which those games never show, by {saved["next action"]:.0%}.
+    They help with what they show. The loss on states in between falls by {saved["in between"]:.0%}. They do nothing for the
+    next action, which they never show: that loss is {-saved["next action"]:.0%} higher, on this one seed.
     """,
-    holds=(saved > 0).all(),
+    holds=saved["in between"] > 0.1 and -0.1 < saved["next action"] < 0,
 )
 
 # %% [markdown]

@@ -227,8 +227,8 @@ say(
 # - The **lock** has five stages, each opened by its own action, and a teacher that acts at random.
 # - **MiniGrid** is the stock environment, with an expert who errs one time in five.
 #
-# The figures are means of three seeds. The last three worlds played no part in choosing the defaults,
-# and have one seed each.
+# The maze's figures are means of three seeds, and those of the next four worlds are means of two. The last three
+# played no part in choosing the defaults, and have one seed each.
 
 # %% tags=["hide-input"]
 # Table: the defaults in eight worlds

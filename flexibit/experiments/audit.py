@@ -13,8 +13,8 @@ EXTRA = "outcome", "onward", "onward", "story", "story", "opening", "owed", "owe
 MIXED = masks.mixture(*["random"] * 4, "partial", *["all"] * 3, *EXTRA)
 # Spliced episodes are too many to memorise, so this trades regularisation for depth and time.
 BEST = Recipe(
-    steps=6000,
-    batch=384,
+    steps=14_000,
+    batch=224,
     rate=0.02,
     decay=0.06,
     momentum=0.9,
