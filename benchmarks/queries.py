@@ -114,8 +114,8 @@ def measure() -> pd.DataFrame:
     for world, questions in (worlds | {"list world": in_list_world}).items():
         for name, (unit, few, ask) in questions().items():
             for size in few, 10 * few:
-                _, seconds, megabytes = cost(work := partial(ask, size))
+                share, seconds, megabytes = cost(partial(network_share, partial(ask, size)))
                 row = {"world": world, "question": name, "size": size, "unit": unit}
                 row |= {"seconds": seconds, "megabytes": megabytes}
-                rows.append(row | {"in the network": network_share(work)})
+                rows.append(row | {"in the network": share})
     return pd.DataFrame(rows)

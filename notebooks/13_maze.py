@@ -183,9 +183,7 @@ means, margins = by_row.mean().unstack(sort=False), 4.303 * by_row.sem().unstack
 ours = means.map("{:.2f}".format) + " ± " + margins.map("{:.2f}".format)
 published = MAZE.map("{:.2f}".format).reindex(ours.index).fillna("")
 seconds = runs.groupby("model", sort=False).training_s.mean()
-seconds *= np.where(
-    seconds.index.str.contains("fine-tuned"), 2, 1
-)  # only the second half is stored
+seconds[seconds.index.str.contains("fine-tuned")] *= 2  # only the second half is stored
 ours["seconds"] = seconds.map("{:.0f}".format)
 pd.concat({"this book": ours, "published": published}, axis=1).rename_axis(
     index=None, columns=[None, None]
@@ -193,27 +191,32 @@ pd.concat({"this book": ours, "published": published}, axis=1).rename_axis(
 
 # %% tags=["remove-input"]
 # Text: what the table finds
-backbones = means.mean(axis=1).iloc[-5:]
-paper_rows = means.mean(axis=1).iloc[1:6]
+both, theirs = means.mean(axis=1), MAZE.mean(axis=1)
+mixtures = ["Multi-task", "Random masks"]
+tuned = [f"{name}, fine-tuned" for name in mixtures]
 say(
     f"""
     These are mean returns, with 95% intervals over the seeds. The teacher gets
     {teacher.mean():.2f}. The published figures are means of five seeds, from larger models that
-    trained far longer and were chosen by their return, on an older MuJoCo.
+    trained far longer and were chosen by their return, on an older MuJoCo. Below, each figure is the mean of a
+    row's two tasks. With three seeds, a difference of 0.2 is noise.
 
-    **On a laptop's budget, the paper's masks fall far short of the published returns.** The best
-    of the five rows that use them averages {paper_rows.max():.2f}, where our default averages
-    {means.loc["Our default"].mean():.2f}. They see their own last actions, and learn to repeat them long
-    before they learn the way. Nor is it an even race: the default trains about three times as long,
-    and each of its steps holds three times as many actions to predict.
+    **A model of one task comes close to the published return**, at {both["Single-task"]:.2f} against {theirs["Single-task"]:.2f}.
 
-    **Bidirectional attention earns nothing here.** Averaged over both tasks it gets
-    {backbones.iloc[0]:.2f}, against {backbones["Decision-GPT"]:.2f} for the same network made causal
-    and {backbones["Bidirectional GRU"]:.2f} for the GRU. That is no surprise: to choose the next action,
-    there is nothing later to attend to.
+    **The paper's mixtures need more time than this.** Multi-task gets {both["Multi-task"]:.2f} and random masks {both["Random masks"]:.2f},
+    since few of their masks ask for the next action. Spending half of the time on fine-tuning lifts them to
+    {both[tuned[0]]:.2f} and {both[tuned[1]]:.2f}. That is level with one task alone, where the published rows are a little ahead of it.
+    Our default is a mixture too, but it practises acting throughout, and it gets {both["Our default"]:.2f}.
+
+    **Bidirectional attention earns nothing here.** It gets {both["Bidirectional transformer"]:.2f}, against
+    {both["Decision-GPT"]:.2f} for the same network made causal, and {both["Bidirectional GRU"]:.2f} for the GRU. That is no surprise: to choose
+    the next action, there is nothing later to attend to. The MLP is well behind, as published. But Decision Transformer is
+    not: it gets {both["Decision Transformer"]:.2f} here, and {theirs["Decision Transformer"]:.2f} in the published table.
     """,
-    holds=backbones.iloc[0] < backbones[["Decision-GPT", "Bidirectional GRU"]].min()
-    and paper_rows.max() < 0.8 * MAZE.max(axis=None),
+    holds=abs(both[tuned] - both["Single-task"]).max() < 0.2
+    and abs(both["Single-task"] - theirs["Single-task"]) < 0.2
+    and both[[*mixtures, "MLP on the window"]].max() < 2
+    and both["Bidirectional transformer"] < both[["Decision-GPT", "Bidirectional GRU"]].min(),
 )
 
 # %% [markdown]
@@ -254,10 +257,10 @@ maze = found.loc["Maze2D", "share of the teacher's return"]
 quote(maze_default=f"{maze['default']:.0%}", maze_mlp=f"{maze['MLP']:.0%}")
 
 # %% tags=["remove-input"]
-# Text: level with the small MLP
+# Text: close to the small MLP
 say(
     f"""
-**The default is level with the small MLP.** In the maze it gets {maze["default"]:.0%} of the teacher's return, against
+**The default is close to the small MLP.** In the maze it gets {maze["default"]:.0%} of the teacher's return, against
 {maze["MLP"]:.0%}. There the MLP trains in {found.MLP["Maze2D", "seconds of training"]:.0f} seconds and the default in
 {found.default["Maze2D", "seconds of training"]:.0f}, but the MLP must be trained anew for each job,
 and it answers no other question.
@@ -273,7 +276,7 @@ and it answers no other question.
 #
 # - In **Echo**, the teacher names the coin that was shown five steps ago.
 # - In **Drift**, a number wanders slowly, and long stretches of it are missing. The error is the root mean square.
-# - In **Calendar**, pupils leave school only at the end of a year, over 60 months.
+# - In **School**, pupils leave school only at the end of a year, over 60 months.
 # - In **Panel**, a person's state seldom changes, but for half of the people it is tossed anew each year. A year of the 72
 #   months is missing.
 
@@ -286,8 +289,9 @@ tidy(far[["default"]].assign(rival=rivals.max(axis=1))).assign(
 )
 
 # %% [markdown]
-# Where the rival cannot see what matters, as with the coin and the calendar, the default is far ahead. Where the rival
-# is close to the best that can be done, as a straight line is across a gap, the default is level with it.
+# Where the rival cannot see what matters, as with the coin and the school year, the default is far ahead. Where the rival
+# is close to the best that can be done, as a straight line is across a gap, the default is level with it. On the panel it
+# is two points behind the nearest value.
 #
 # ## Summary
 #

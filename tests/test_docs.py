@@ -75,6 +75,8 @@ def test_the_readmes_figures_are_those_of_the_stored_results():
         .groupby("predictor")
         .nats.mean()
     )
+    lake = defaults.query("world == 'FrozenLake' and measure == 'mean return'")
+    lake = lake.groupby("who").value.mean()
     counted = results.read("data-size").query("model == 'counted' and trajectories == 500")
     figures = [
         f"within {sweep[sweep.regime == 'random'].excess.mean():.2f} nats",
@@ -83,6 +85,8 @@ def test_the_readmes_figures_are_those_of_the_stored_results():
         f"{1 - nats['FlexiBiT'] / nats.filter(like='chain').min():.0%} less log-loss",
         f"{maze['default']:.0%} of the teacher's return",
         f"MLP gets {maze['MLP']:.0%}",
+        f"crosses {lake['asking for the best']:.0%} of the time",
+        f"from the same data, {lake['default']:.0%}",
     ]
     readme = " ".join((ROOT / "README.md").read_text().split())
     assert [figure for figure in figures if figure not in readme] == []
