@@ -43,7 +43,7 @@ def current_after(folder, edits, *stages):
 CHANGES = {
     "a default": ("recipe.py", "rate=0.012", "rate=0.011", "overcooked-states"),
     "a scheme": ("masks.py", "g.chance(0.45), g", "g.chance(0.5), g", "overcooked-states"),
-    "a codec": ("codecs.py", "+ 2 * deviation", "+ 0 * deviation", "maze-paths"),
+    "a codec": ("codecs.py", "_scale(changes)[1]", "2 * _scale(changes)[1]", "maze-paths"),
     "the maze": ("maze.py", "10 * (", "9 * (", "maze-paths"),
     "DoorKey": ("world.py", "beta: float = 1", "beta: float = 1.1 * 1", "backbones"),
     "the list world": ("listworld.py", '"abcde"', '"abcdef"', "scaling"),
