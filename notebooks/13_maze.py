@@ -297,8 +297,8 @@ tidy(far[["default"]].assign(rival=rivals.max(axis=1))).assign(
 #
 # - With every default, one model clones, reaches far goals and aims at returns in worlds unlike DoorKey.
 #   An MLP that is trained for just one of those jobs does it about as well.
-# - What matters most for acting is a short history and a mixture for the action, and not bidirectional attention.
-# - The same weights imagine smooth paths along the corridors, though many of them enter a wall.
+# - What matters most for acting is practice at it, and not bidirectional attention.
+# - The same weights imagine smooth paths along the corridors, though a quarter of them enter a wall.
 #
 # ## Exercises
 #
