@@ -96,6 +96,11 @@ class Numbers:
     decimals: int | None = None
     size = 2  # of a summary
 
+    @property
+    def rounding(self) -> float:
+        """The variance that rounding adds. Every normal has it, or one could sit on one value."""
+        return 0 if self.decimals is None else 100.0**-self.decimals / 12
+
     def _parts(self, belief: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Means, deviations and weights, each ``[..., K]``."""
         pairs = 2 * (belief.shape[-1] + 1) // 3
@@ -121,7 +126,8 @@ class Numbers:
     def draw(self, belief: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         means, deviations, weights = self._parts(belief)
         picked = np.arange(len(belief)), draw_index(weights, rng)
-        return self._as_recorded(rng.normal(means[picked], deviations[picked]))
+        unrounded = np.sqrt(np.maximum(deviations[picked] ** 2 - self.rounding, 0))
+        return self._as_recorded(rng.normal(means[picked], unrounded))
 
     def best(self, belief: np.ndarray) -> np.ndarray:
         """``[N]``: the median of the heaviest mode, which is what a greedy choice takes.

@@ -42,7 +42,8 @@ from flexibit.book import say, show
 #   the key.
 # - Stepping on the key picks it up. From then on the key shares the agent's cell.
 # - The reward is +1 for a step towards the exit, −1 for a step away, and 0 for a blocked move. So an
-#   episode's return, the sum of its rewards, is how much nearer to the exit it got.
+#   episode's return, the sum of its rewards, is how much nearer to the exit it got. The tenth action is paid too,
+#   though the cell that it leads to is not recorded or drawn.
 # - An episode is always ten steps. Reaching the exit does not end it.
 #
 # Cells are written $(x, y)$, from (1, 1) at the top left, with $x$ across and $y$ down.

@@ -78,7 +78,8 @@ source(fb.Model.forward)
 source(Block.forward, Attention.forward, attend)
 
 # %% [markdown]
-# `by_offset` is a learned bias on attention that depends on how far apart two steps are. It lets a
+# `self.bias(T)` is a learned number that is added to each attention score. It depends on how far apart two steps are.
+# It lets a
 # rule such as "this action moved the agent there" be learned once, for all timesteps. Attention is one
 # of four **backbones** that can mix the timesteps; `fb.Shape(backbone="gru")` picks another.
 #
@@ -89,9 +90,9 @@ source(Block.forward, Attention.forward, attend)
 #
 # $$L = \sum_{\text{factors } f} \;\; \operatorname*{mean}_{\text{targets } x \text{ of } f} \; -\log p_\theta(x \mid \text{shown tokens}).$$
 #
-# With natural logarithms, this is measured in **nats**. Its minimum is the true posterior of each target.
-# That is why a model trained on enough masks does inference, and why we can compare it with Bayes. The amount
-# by which a model's loss lies above that minimum is its excess. On average, the excess is the
+# With natural logarithms, this is measured in **nats**. It is lowest when the model gives the true posterior of each
+# target. That is why a model trained on enough masks does inference, and why we can compare it with Bayes. The amount
+# by which a model's loss lies above that lowest value is its excess. On average, the excess is the
 # **KL divergence** from the true posterior to the model's answer, which is 0 only if the two agree.
 #
 # ## What the library adds
@@ -107,7 +108,8 @@ source(Block.forward, Attention.forward, attend)
 # | More masks, and practice in acting on the last two steps | partial states, gaps, far goals and long rollouts |
 #
 # The first four make training quicker and safer, and this chapter uses them. The last three are for data unlike
-# DoorKey's, and come with the default scheme, `fb.train(data)`. Every choice is settled before training starts,
+# DoorKey's, and you can skip them for now. If you name no scheme, as in `fb.train(data)`, the library uses its own
+# mixture of masks, which turns them on. Every choice is settled before training starts,
 # in a **recipe** that you can print, change and pass back:
 
 # %%
@@ -244,11 +246,13 @@ pd.DataFrame(
 speed = results.read("step", results.BENCHMARKS).set_index("measure").value
 rate = speed["arithmetic while training"]
 say(f"""
-Ours gets there about {race["speed-up"]:.0f} times sooner. One step takes {speed["time for one step"]:.0f} milliseconds, with the
+Ours gets there about {race["speed-up"]:.0f} times sooner. In a separate timing, one step takes
+{speed["time for one step"]:.0f} milliseconds, with the
 making of its batch. That is {rate:.0f} billion arithmetic operations a second, or
 {rate / speed["arithmetic of the fastest bare matrix product"]:.0%} of what the same machine does on a bare matrix product.
 
-A whole run of that recipe takes {speed["time for the paper's recipe"]:.0f} seconds and {speed["peak memory of the paper's recipe"]:.1f} gigabytes, and ends at a mean excess of
+A whole run of `fb.Recipe()` takes {speed["time for the paper's recipe"]:.0f} seconds and
+{speed["peak memory of the paper's recipe"]:.1f} gigabytes, and ends at a mean excess of
 {speed["mean excess of the paper's recipe"]:.3f} nats. With no recipe, `fb.train(data, "random")` uses the quicker one that we printed above. It takes
 {speed["time with no recipe given"]:.0f} seconds, and ends at {speed["mean excess with no recipe given"]:.3f}.
 """)

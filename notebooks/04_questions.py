@@ -149,7 +149,8 @@ repairs most misses of every kind, because it checks the model's guesses against
 
 # %% [markdown]
 # The fault is in the training, and not in the idea. *How close to Bayes?* gets a better
-# model out of the same 500 trajectories, with a deeper network, more kinds of mask and longer training.
+# model out of the same 500 trajectories, by cutting and rejoining them into new ones, and training a deeper network
+# for longer on more kinds of mask.
 # Here it is on the same queries.
 
 # %%

@@ -188,8 +188,9 @@ ours, true = (chances[name]["ever at (4, 3)"] for name in chances)
 say(
     f"""
     From this start, about 1 episode in {1 / true.value:.0f} gets to (4, 3). Plain sampling would find only a few
-    of those in 300 tries. So each sample has the agent pinned there, at a time drawn in proportion to the chance
-    of that, and a sample that visits twice counts half. A rare event then costs no more than a common one.
+    of those in 300 tries. So the library first works out the chance of being there at each step. It draws a step by
+    those chances, pins the agent there, and samples the rest. An episode that visits twice could be drawn in two
+    ways, so it counts half. A rare event then costs no more than a common one.
 
     The last row is a query. That needs no samples, since each pin can be scored given those before it. It is
     impossible, and the network knows as much. So before you trust an answer, you can ask how likely the

@@ -224,7 +224,8 @@ say(
     """
 To get from one solution to a different one, the chain must pass through a miss or redraw a whole
 plan that happens to hit. At weight 10 it accepts a miss about once in $e^{10}$, or 22,000,
-proposals. So it seldom leaves one family of solutions for another, and its shares are rough. At
+proposals. So it stays with one plan and its close variants for a long time, and it can miss a whole length, as the
+table shows. At
 weight 1 it **mixes**, which means that it moves freely among them, and it nears the exact answer.
 """,
     holds=lengths["Weight 10"].moves.diff().abs().sum()
@@ -271,8 +272,7 @@ figure = plots.particles(stages, "abcdcb")
 show(
     figure,
     "particles",
-    caption="""The heaviest states among 1,000 particles on their way to `abcdcb`. A bar across its whole column
-    would be all of the weight.""",
+    caption="""The heaviest states among 1,000 particles on their way to `abcdcb`. A particle's weight says how much it counts, and a bar across a whole column would be all of the weight.""",
     alt="Seven columns of list states with bars. In each, the prefixes of the target hold most of the weight.",
 )
 

@@ -86,9 +86,10 @@ show(
 # Text: search passes the networks
 say(f"""
 A single pass is not drawn, since it has no budget to vary. It takes {1000 * one_pass.seconds["doorkey"]:.1f} ms and lands {one_pass.distance["doorkey"]:.2f} from the truth,
-or {one_pass.distance["doorkey-best"]:.2f} for the better model. Rejection and SMC soon pass both, and the rollouts too. A network's
-error is bias, which more time cannot remove, while the searches go on improving. So does the
-network once it is corrected, though each of its proposals costs far more than a random one.
+or {one_pass.distance["doorkey-best"]:.2f} for the better model. Rejection and SMC soon pass both, and the rollouts
+too. The plain network's rollouts level off. Their error is bias, which means that more samples cannot remove it.
+Correcting a network does remove it, but each of its proposals costs far more than a random one, so the searches get
+there sooner.
 """)
 
 # %% [markdown]
@@ -191,7 +192,8 @@ show(
 
 # %% [markdown]
 # Past four symbols it often still hits, but its evidence falls well short. Those targets allow
-# plans of more than seven moves, which the network has never seen and almost never proposes. Past
+# plans of more than seven moves, which the network has never seen and almost never proposes. The estimate is still
+# right on average, but a typical run draws none of those plans. Past
 # seven symbols it cannot even be shown the target, and `plan` says so. Below four it wastes
 # proposals on plans that are too long for the prior. Choosing the symbols last works at any length, and
 # needs no training.
@@ -201,7 +203,7 @@ show(
 say(f"""
 Training is the other cost. Making the data and training took {four.training_s.iloc[0]:.0f}
 processor seconds. After that an effective sample costs {1000 * per_sample:.1f} ms, against
-{1000 * rejection:.0f} ms by rejection, so the network has paid for itself after about
+{1000 * rejection:.0f} ms by rejection in the same run, so the network has paid for itself after about
 {round(four.training_s.iloc[0] / (rejection - per_sample), -2):,.0f} samples. Against the exact method it never does.
 """)
 

@@ -234,9 +234,9 @@ for name, figure in figures.items():
     )
 
 # %% [markdown]
-# The networks fail at puzzles: a rare run of actions and a return leave only one path, and they give
-# a typical path instead. Counting fails where the answer rests on moves that it saw seldom or
-# never. None of them signals any doubt.
+# The networks fail at puzzles: a rare run of actions and a return leave only a path or two, and they give a typical
+# path instead. Counting fails where the answer rests on moves that it saw seldom or
+# never. At some step, each of the three is nearly sure of a wrong cell.
 #
 # ## Whole trajectories
 #
@@ -320,11 +320,13 @@ valid.assign(mean=valid.mean(axis=1)).map("{:.0%}".format)
 # Text: choosing among proposals
 say(
     rf"""
-It can catch those itself, still with no environment, and by default it does. It draws up to 12 proposals
-$x$, reads each back with the conditions $c$ hidden, and keeps one with probability proportional to
-$p(x) / q(x \mid c)$. A jump that looked fine on the way to a pin looks absurd without it. For a
-return, it also predicts each step's reward, and checks the sum. It stops as soon as one proposal is good enough. That lifts the share of valid
-samples under conditions from {valid.loc["best, one proposal"].drop("nothing").mean():.0%} to
+It can catch those itself, still with no environment, and by default it does. It draws up to 12 trajectories, which we
+call proposals. For each, $q$ is the probability that the network gave it with the conditions shown, and $p$ is its
+probability with them hidden. One is kept, with a chance in proportion to $p / q$. A jump that looked fine on the way
+to a pin looks absurd without it. For a
+return, it also predicts each step's reward, and checks the sum. It stops as soon as one proposal is good enough.
+Averaged over the goal, return and waypoint columns, that lifts the share of valid samples from
+{valid.loc["best, one proposal"].drop("nothing").mean():.0%} to
 {valid.loc["best"].drop("nothing").mean():.0%}.
 
 Validity could be bought by always drawing the likeliest path. So we also draw many samples for one
@@ -401,8 +403,9 @@ hits = panels["Exactly"]
 say(
     f"""
 The plain model can be told to do its best, and little else: ask for less, and it overshoots. The
-best model hits {hits.best.mean():.0%} of the returns, over the whole range, because it has practised acting on what
-is still owed. Its curve is hidden under those of counting and exact inference, which never miss.
+best model hits {hits.best.mean():.0%} of the returns, over the whole range, because some of its masks show how much
+of the return is still to be earned, and ask for the next action. Its curve is hidden under those of counting and
+exact inference, which never miss.
 """,
     holds=hits.best.min() > 0.9 and (hits.counted == hits.exact).all(),
 )
@@ -430,7 +433,7 @@ show(
 # Text: counting is ahead
 say(
     """
-Counting is ahead at every size, though by least at 50 trajectories. With more data the networks
+Counting is ahead at every size, though by the smallest ratio at 50 trajectories. With more data the networks
 level off, held back by their 1,500 steps, and counting goes on improving.
 """,
     holds=(curves.idxmin(axis=1) == "counted").all(),
@@ -453,7 +456,7 @@ show(
 # Text: splicing matters most
 say(f"""
 Splicing is what matters: without it, this recipe overfits badly. Training for longer is the other
-large gain, from the first bar to the shipped model's {excess.loc["best"].mean():.3f}. Depth helps a
+large gain, from the first bar to `doorkey-best`'s {excess.loc["best"].mean():.3f}. Depth helps a
 little, and smoothing makes no difference in so short a run.
 """)
 
@@ -461,12 +464,14 @@ little, and smoothing makes no difference in so short a run.
 # The extra masks do not help this measure at all, and plain random masks score better. They are
 # there for what it does not test, which is states in part, rewards and whole trajectories.
 #
-# As for the paper's rate from $U(0, 1)$: BERT's fixed 15% is indeed far worse, but a fixed 50% is
-# only a little worse.
+# The bar "random masks only" has the paper's rate, from $U(0, 1)$. Beside it, BERT's fixed 15% is indeed far worse,
+# but a fixed 50% is only a little worse.
 #
 # ### Does it have to be a transformer?
 #
-# The plain recipe on random masks, with each backbone:
+# The **backbone** is the part that mixes the timesteps. A causal transformer lets each step see only itself and
+# earlier ones. An MLP is a plain network that takes all ten steps as one long vector. A GRU reads the steps in turn
+# and carries a summary along, here in both directions. This is the plain recipe on random masks, with each:
 
 # %% tags=["hide-input"]
 # Table: the backbones
@@ -525,7 +530,7 @@ show(
 # %% tags=["remove-input"]
 # Text: the summary
 say(f"""
-- Splicing, twice the depth, more kinds of mask and longer training cut the mean excess from {excess.loc["plain"].mean():.3f} to
+- Splicing, longer training and twice the depth cut the mean excess from {excess.loc["plain"].mean():.3f} to
   {excess.loc["best"].mean():.3f}, on the same 500 trajectories.
 - **Counting still wins**, at {excess.loc["counted"].mean():.3f} with no training, and it pulls far ahead
   with more data. If your states can be listed and are Markov, count.

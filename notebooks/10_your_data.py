@@ -70,15 +70,19 @@ forecaster = fb.train(earlier, seed=seed, progress=progress)
 forecaster
 
 # %% [markdown]
-# The model says which values it takes to be usual. A number far outside those, such as 9999 for "no
-# reading", is left out with a warning, so that it cannot blur the others.
+# The printed ranges are cut-offs, which are far wider than the data on purpose. A number beyond them, such as 9999
+# for "no reading", is left out with a warning, so that it cannot blur the others. The model looks at ten steps at
+# once, and they may lie up to 1,000 steps apart.
 #
 # ### Get the report card
 #
 # The first question about any model is whether it beats something simple. `fb.compare` hides a held-out
 # step, shows some of the others, and asks for the hidden one. It asks about the **next step**, a step
 # **far ahead**, one in the middle of a **gap**, and one in the **past**. Then it puts the same questions
-# to the rivals that an analyst would try first.
+# to the rivals that an analyst would try first. The **usual value** ignores the shown steps, and the **nearest
+# value** copies the closest one. The **straight line** is drawn through the shown values, and the **linear forecast**
+# is a regression on them that is fitted to the training data. The **counted chain** counts how often each label
+# follows another, in that column alone.
 
 # %% tags=["nbval-ignore-output"]
 card = fb.compare(forecaster, earlier, later)
@@ -98,8 +102,8 @@ card
 counts = card.verdicts.verdict.value_counts().reindex(["wins", "ties", "loses"], fill_value=0)
 say(
     f"""
-    Of these {counts.sum()} questions, the model wins {counts.wins}, ties {counts.ties} and loses {counts.loses}. That is
-    typical of a short series. Tomorrow's temperature is mostly today's, and a linear forecast knows as much. The
+    Of these {counts.sum()} questions, the model wins {counts.wins}, ties {counts.ties} and loses {counts.loses}.
+    Tomorrow's temperature is mostly today's, and a linear forecast knows as much. The
     network gains more on the rain, which is often exactly 0, and on the kind of weather. It is also one model for all of the questions.
     """,
     holds=counts.loses <= 2 and card.verdicts.difference["next step", "precipitation"] < 0,
@@ -386,7 +390,8 @@ steady recovery, which suits a straight line. With so little, trust the card and
 #
 # - Read your data, and check what was worked out. Train with the defaults. Get the card, and only then ask.
 # - Factors may be labels or numbers. Episodes may have any length, gaps, and no actions.
-# - On a short series, expect a tie with a linear forecast. The network gains where columns depend on each other.
+# - On a few years of daily data, expect to tie with a linear forecast or beat it. On a hundred rows, the network may
+#   lose badly. The network gains where columns depend on each other.
 #
 # ## Exercises
 #

@@ -94,7 +94,8 @@ made_with.assign(machine=made_with.machine.str.split("; ")).explode(
 stamped = stages.stamped.dropna() if "stamped" in stages else []
 if len(stamped):
     say(f"""
-    The tables {", ".join(f"`{name}`" for name in stamped.index)} take hours. They were made by an earlier version, which trained
+    The tables {", ".join(f"`{name}`" for name in stamped.index)} take hours in all. They were made by an earlier
+    version, which trained
     the same recipes on other random draws. `python -m scripts.stamp NAME` reruns a slice of such a table, and gives it the
     present fingerprint only if the two agree to within the spread between seeds. Its provenance then says so.
     """)
@@ -158,7 +159,7 @@ pd.DataFrame(
 # %% tags=["remove-input"]
 # Table: time and memory at two sizes
 scale = results.read("scale", results.BENCHMARKS).set_index("steps")
-scale.round(1).rename("{:,} rows".format).rename_axis(None).T
+scale.round(2).rename("{:,} rows".format).rename_axis(None).T
 
 # %% tags=["remove-input"]
 # Text: how they grow

@@ -11,7 +11,7 @@
 # %% [markdown]
 # # Real people
 #
-# Every trajectory so far was simulated, by an agent with no memory. Does the method earn its place on
+# Every agent so far has been a program. Does the method earn its place on
 # people? This chapter asks four questions about pairs of people playing the cooking game Overcooked,
 # and scores each answer beside the simplest rivals.
 #
@@ -55,7 +55,8 @@ steps[start : start + 3]
 # ## The report card
 #
 # As in *Bring your own data*, we first ask whether the model beats something simple. This is its log-loss less
-# that of the best rival, in nats, for each question and factor. Below zero, the model is ahead.
+# that of the best rival, in nats, for each question and factor. Below zero, the model is ahead. We use fewer cases
+# than the benchmark in that chapter does, so a close verdict may differ.
 
 # %%
 card = fb.compare(model, known, unseen, cases=400)
@@ -98,8 +99,9 @@ show(
 )
 
 # %% [markdown]
-# A story need not be the true one: people hesitate, and there are several ways round. Nor is it sure
-# to be possible, since nothing but the model enforces the rules. To score the model we ask for probabilities, on 400 stretches of ten steps from each test pair.
+# A story need not be the true one: people hesitate, and there are several ways round. Nor need it be possible, since
+# nothing but the model enforces the rules: a pot may start to cook before anyone has brought the third onion. To
+# score the model we ask for probabilities, on 400 stretches of ten steps from each test pair.
 #
 # | Question | Shown | Asked |
 # | --- | --- | --- |
@@ -176,8 +178,9 @@ say(
     {nats["whole-state chain"][0, "partner"]:.2f}. Few of its training masks hide one player for ten steps on end, so this is the
     question that gains most from practice. After fine-tuning it has {less.loc[(0, "partner"), "FlexiBiT, fine-tuned"]:.0%} less log-loss than that rival.
 
-    **Gaps hardly hurt it.** With 30% of the cells blank, few whole states are left to count, and
-    that chain collapses. The network learns from whatever is there, and its lead in between grows
+    **Gaps hardly hurt it.** With 30% of the table's entries blank, few whole states are left to count, and that chain
+    collapses. The network learns from whatever is there. On the steps in between, its lead over the best remaining
+    rival grows
     to {less.loc[(0.3, "in between"), "FlexiBiT"]:.0%}.
     """,
     holds=(less.loc[0].FlexiBiT.drop("partner") > 0).all()
@@ -203,8 +206,7 @@ factor = surprises.loc[oddest, model.schema.names].astype(float).idxmax()
 show(
     figure,
     "kitchen-odd",
-    caption=f"""The most surprising step of this game is {oddest}, mostly because `{factor}` is
-    `{steps.loc[oddest, factor]}`. It costs {surprises.total[oddest]:.0f} nats, and the median step
+    caption=f"""The most surprising step of this game is {oddest}, and the largest part of that surprise is that `{factor}` has the value `{steps.loc[oddest, factor]}`. The step costs {surprises.total[oddest]:.0f} nats, and the median step
     {surprises.total.median():.1f}.""",
     alt="Five small kitchens in a row, showing the two players just before and after the most surprising step.",
 )
@@ -287,7 +289,8 @@ tasks they clearly win {(gain.low > 0).sum()}, and clearly lose {(gain.high < 0)
 # %% [markdown]
 # ## Summary
 #
-# - On real people, one model with every default fills in and forecasts better than counting does.
+# - On real people, one model with every default fills short gaps and forecasts better than counting does. It does no
+#   better on a hidden partner, and it loses on the pot over long spans.
 # - It keeps that lead when the training data have gaps.
 # - Fine-tuning helps most on a question that is rare among its training masks. Gross anomalies need no network.
 #

@@ -93,9 +93,9 @@ ends = paths.groupby(["who", "episode"]).last()
 arrived = (np.hypot(ends.x - ends.goal_x, ends.y - ends.goal_y) < 0.5).groupby("who").sum()
 say(
     f"""
-A ring marks where each path ends. In these six episodes the teacher ends at its own star {arrived.teacher} times, and the
-clone {arrived.clone} times. A path that stops short has run out of time or taken a wrong turn, and may happen to end near
-another's star.
+A ring marks where each path ends. Some episodes share a goal, so one star may hide another. In these six episodes the
+teacher ends at its own star {arrived.teacher} times, and the
+clone {arrived.clone} times. A path that ends elsewhere has run out of time or taken a wrong turn.
 
 The imagined paths are drawn one number at a time, pushes and positions alike, and they keep mostly to the
 corridors. But nothing except the model stops them at a wall. The next figure counts how many keep clear.
@@ -125,11 +125,12 @@ source(masks.act)
 # the start. The rest of the default is about real numbers:
 #
 # - An input comes with its change since the last step, and with **sines and cosines** at four scales.
-# - An output is a **mixture** of five normals, and a greedy choice is the median of its heaviest mode.
+# - An output is a **mixture** of five normal distributions, so it can have several peaks. A greedy choice takes the
+#   middle of the peak that holds the most probability.
 #   A value that recurs exactly, as a push of ±1 does, gets a narrow normal of its own.
 # - The ball moves less than a hundredth of the maze's width in a step, which is finer than a small network
-#   can place it. So three of the normals are measured from a **first guess**, which carries on the
-#   nearest shown values and their changes. The network only has to correct it.
+#   can place it. So we make a **first guess**, that the ball keeps its last known velocity. For three of the normals,
+#   the network predicts only a correction to that guess.
 
 # %% tags=["hide-input"]
 # Code: one ingredient at a time
@@ -162,12 +163,14 @@ of five points in cloning, or ten in imagining, are noise.
 # ## The table
 #
 # **Every row trains for about the same processor time** as our default does. A fine-tuned row spends half of it on
-# its mixture, and half on its task. Every row but ours has a context of five steps, the same inputs and outputs, and one
-# schedule. No checkpoint is chosen. Each of three seeds has its own 900 episodes,
+# its mixture, and half on its task. Every row but ours sees five steps, encodes numbers in the same way, and lowers
+# its learning rate in the same way. We score the weights that training ends with. Each of three seeds has its own 900
+# episodes,
 # its own pretraining and its own 200 test starts. For reward conditioning, we ask for 1.1 times the
 # return of the training episode with the nearest start and goal.
 #
-# The last five rows differ only in their backbone, and each learns both tasks at once. Decision-GPT is a
+# Single-task trains on cloning or on reward conditioning alone, and multi-task on all eight of the paper's tasks. The
+# last five rows each learn those two tasks at once, and they try each backbone. Decision-GPT is a
 # causal transformer that is shown one return. Decision Transformer
 # ([Chen et al., 2021](https://arxiv.org/abs/2106.01345 "chen2021decision")) is the same with the return
 # brought up to date at each step.
@@ -204,12 +207,14 @@ say(
     **A model of one task comes close to the published return**, at {both["Single-task"]:.2f} against {theirs["Single-task"]:.2f}.
 
     **The paper's mixtures need more time than this.** Multi-task gets {both["Multi-task"]:.2f} and random masks {both["Random masks"]:.2f},
-    since few of their masks ask for the next action. Spending half of the time on fine-tuning lifts them to
+    since most of the tokens that they learn to predict are not the next action. Spending half of the time on
+    fine-tuning lifts them to
     {both[tuned[0]]:.2f} and {both[tuned[1]]:.2f}. That is level with one task alone, where the published rows are a little ahead of it.
     Our default is a mixture too, but it practises acting throughout, and it gets {both["Our default"]:.2f}.
 
     **Bidirectional attention earns nothing here.** It gets {both["Bidirectional transformer"]:.2f}, against
-    {both["Decision-GPT"]:.2f} for the same network made causal, and {both["Bidirectional GRU"]:.2f} for the GRU. That is no surprise: to choose
+    {both["Decision-GPT"]:.2f} for Decision-GPT, which is the same network made causal, and
+    {both["Bidirectional GRU"]:.2f} for the GRU. That is no surprise: to choose
     the next action, there is nothing later to attend to. The MLP is well behind, as published. But Decision Transformer is
     not: it gets {both["Decision Transformer"]:.2f} here, and {theirs["Decision Transformer"]:.2f} in the published table.
     """,
@@ -226,9 +231,11 @@ say(
 # each other. The rival is a **small MLP**, a plain network with two hidden layers that sees the last two states and is
 # trained for one job at a time. It is not the table's "MLP on the window", which is a backbone of our model.
 #
-# - In the **ring**, a point mass goes round a block to one of three corners, and only one corner pays.
+# - In the **ring**, a point mass goes round a block to one of three corners, and only one corner pays. We also ask it
+#   for returns of 40, 60 and 80, draw its actions, and measure how far off the returns are.
 # - The **lock** has five stages, each opened by its own action, and a teacher that acts at random.
-# - **MiniGrid** is the stock environment, with an expert who errs one time in five.
+# - **MiniGrid** is the stock environment, with an expert who errs one time in five. **CartPole** and **Acrobot** are
+#   Gymnasium's tasks of balancing a pole and swinging up an arm. In both, a higher return is better.
 #
 # The maze's figures are means of three seeds, and those of the next four worlds are means of two. The last three
 # played no part in choosing the defaults, and have one seed each.
@@ -276,7 +283,8 @@ and it answers no other question.
 #
 # - In **Echo**, the teacher names the coin that was shown five steps ago.
 # - In **Drift**, a number wanders slowly, and long stretches of it are missing. The error is the root mean square.
-# - In **School**, pupils leave school only at the end of a year, over 60 months.
+# - In **School**, pupils leave school only at the end of a year, over 60 months. We predict the share who are still
+#   at school in each month.
 # - In **Panel**, a person's state seldom changes, but for half of the people it is tossed anew each year. A year of the 72
 #   months is missing.
 

@@ -317,8 +317,8 @@ show(
 overlap = np.minimum(ours, truth).sum(1)[1:9].mean()
 say(
     f"""
-    Both rows go to the key, up the room and through the door, though nobody told the network what a key
-    or a door is. They are not the same: at an average hidden step, {overlap:.0%} of our probability lies
+    Both rows go up the room and through the door, though nobody told the network what a door is. They are not the
+    same: at an average hidden step, {overlap:.0%} of our probability lies
     where the exact answer has it.
     """,
     holds=0.5 < overlap < 0.99,

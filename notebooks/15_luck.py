@@ -180,8 +180,9 @@ print(f"The program crosses {planned:.1%} of the time. The optimum is {lake.opti
 # over actions that the data support, since the worth of any other would be a guess. After an end there
 # is nothing more to earn, but after a record that was merely cut short there is.
 #
-# It is still one network and a mask. The worth goes in the return's column, and is predicted from a
-# state and an action. Then a copy of the model learns to take the action of the greatest worth. That
+# It is still one network and a mask. Until now the return has only been an input. Here the network learns to predict
+# the worth in its place, from a state and an action. Then a copy of the model learns to take the action of the
+# greatest worth. That
 # takes about a minute.
 
 # %% tags=["nbval-ignore-output"]
@@ -311,7 +312,7 @@ names = {"default": "improved", "counted": "counted Q-iteration"}
 returns = bench.query("measure == 'mean return'").pivot_table("value", "world", "who", sort=False)
 returns = returns[["teacher", "asking for the best", "default", "counted", "optimum"]]
 shown = returns.rename(columns=names, index={"DoorKey, improved": "DoorKey"})
-shown.map(lambda x: "no tables" if pd.isna(x) else f"{x:.2f}").rename_axis(index=None, columns=None)
+shown.map(lambda x: "no tables" if pd.isna(x) else f"{x:.3f}").rename_axis(index=None, columns=None)
 
 # %% tags=["remove-input"]
 # Text: where counting wins

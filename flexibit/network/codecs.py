@@ -150,6 +150,8 @@ class Number:
         means = centre + unit * (pairs[..., 0::2] + shift)
         deviations = unit * F.softplus(pairs[..., 1::2] - (self.components > 1) * 1.0)
         deviations = deviations + (unit * MIN_STRIDES).clamp(max=MIN_DEVIATION)
+        if self.decimals is not None:
+            deviations = (deviations**2 + self.head.rounding / self.deviation**2).sqrt()
         return means, F.pad(deviations, (0, len(self.atoms)), value=ATOM), F.pad(logits, (1, 0))
 
     def loss(self, outputs: Tensor, targets: Tensor, guesses: Tensor) -> Tensor:

@@ -52,6 +52,14 @@ def test_a_sentinel_blurs_nothing_however_often_it_comes(decimals, wild, count):
     assert filled == pytest.approx(20, abs=1)
 
 
+def test_coarse_numbers_are_drawn_about_as_often_as_they_come():
+    x = drifting(4000, 50, 0.95).round()
+    stays = (x[:, 1:-1] == 20)[(x[:, :-2] == 20) & (x[:, 2:] == 20)].mean()
+    model = fb.train(read(x[:40]), steps=300, progress=False)
+    drawn = fb.sample(model, fb.Query(x={0: 20, 2: 20}), n=1000, steps=3)["x"][:, 1]
+    assert (drawn == 20).mean() == pytest.approx(stays, abs=0.15)
+
+
 @pytest.mark.parametrize("sign", [1, -1])
 def test_no_draw_passes_a_value_that_recurs_at_an_edge(sign):
     rain = sign * RNG.exponential(3, (100, 20)) * (RNG.random((100, 20)) < 0.4)
