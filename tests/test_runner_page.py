@@ -14,6 +14,7 @@ import pytest
 import yaml
 from playwright.sync_api import expect, sync_playwright
 
+from scripts.build_book import configured
 from scripts.execute_notebooks import ROOT, chapters
 from scripts.pages import as_page
 
@@ -48,7 +49,7 @@ def site(browser, tmp_path_factory):
     """A book of only these chapters, which is much quicker to render than the whole."""
     source = tmp_path_factory.mktemp("book")
     shutil.copytree(ROOT / "book", source / "book")
-    shutil.copy(ROOT / "_config.yml", source)
+    (source / "_config.yml").write_text(configured({}, source / "flexibit.whl", None))
     for chapter in CHAPTERS:
         as_page(Path(shutil.copy(chapter.with_suffix(".ipynb"), source)), {})
     (source / "index.md").write_text("# Contents\n")

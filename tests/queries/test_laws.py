@@ -132,7 +132,8 @@ def test_the_frequencies_of_samples_are_the_marginals(kind, seed):
 def test_how_training_stopped_and_saving_change_neither_skills_nor_memory(tmp_path):
     cues = np.random.default_rng(0).integers(2, size=(300, 12))
     data = fb.Trajectories.from_arrays({"cue": cues}, {"a": np.roll(cues, 2, 1)})
-    recipe = fb.Recipe(steps=400, batch=48, validation_snippets=300, shape=fb.Shape(1, 32, 4, 32))
+    small = fb.Shape(2, 32, 4, 32)
+    recipe = fb.Recipe(steps=400, batch=48, acting=2, validation_snippets=300, shape=small)
     checks = iter(range(99))
 
     def impatient(_):
