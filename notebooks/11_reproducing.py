@@ -36,7 +36,7 @@ from flexibit.experiments.tuning import SEEDS
 # | Command | What it does | Minutes on two cores |
 # | --- | --- | --- |
 # | `make book` | runs the notebooks with papermill, and renders `_build/html` | about 6 |
-# | `make test` | pytest, nbval, and the figure and browser tests | about 11 |
+# | `make test` | pytest, nbval, and the figure and browser tests | about 12 |
 # | `make reproduce` | retrains the shipped weights and results | see below |
 # | `make bench` | measures speed, into `flexibit/shipped/benchmarks`; parts need Node and Chromium | about 60 |
 # | `make lab` | opens the chapters in JupyterLab, for this machine only | |
