@@ -524,8 +524,10 @@ class Numbers:
 
 
 found = plan(Numbers(), 22, "exact", lengths=range(10))
-print(f"The likeliest of the {len(found.probabilities)} plans is: {', '.join(found.best)}.")
-print("Every move halves a plan's prior, so the likeliest is also the shortest.")
+say(f"""
+The likeliest of the {len(found.probabilities)} plans is: {", ".join(found.best)}.
+Every move halves a plan's prior, so the likeliest is also the shortest.
+""")
 
 # %% [markdown]
 # **3.** Mend the gambler. Average over the luck with an inner `infer` and `expectation`, and weigh

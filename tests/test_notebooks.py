@@ -47,9 +47,10 @@ def test_a_folded_cell_opens_with_a_comment_that_names_it(source):
 def test_a_solution_ends_with_a_sentence(source):
     for cell in jupytext.read(source.with_suffix(".ipynb")).cells:
         if "hide-cell" in cell.metadata.get("tags", []):
-            last = cell.outputs[-1]  # a program that runs in the page can only print
-            words = last.get("text") or last.data.get("text/markdown", "")
-            assert words.strip().endswith("."), cell.source
+            last = cell.outputs[-1]
+            prints = "runnable" in cell.metadata.tags  # a program in the page can do no more
+            words = last.text.strip() if prints else last.get("data", {}).get("text/markdown", "")
+            assert words.endswith("."), cell.source
 
 
 @each_chapter

@@ -183,13 +183,14 @@ def test_held_out_lists_never_appear_in_training():
 def test_the_learned_proposal_matches_the_exact_posterior(soft):
     target, options = ("abc", {"soft": True, "weight": 6}) if soft else ("abcd", {})
     truth = plan(LISTS, target, "exact", **options)
+    # The network learned to hit, so it seldom proposes the near misses that a soft target allows.
+    samples = 60_000 if soft else 6000
     found = plan(
-        LISTS, target, "importance", proposal=fb.load("listworld"), samples=6000, **options
+        LISTS, target, "importance", proposal=fb.load("listworld"), samples=samples, **options
     )
     plans, lengths = gaps(found, truth)
     assert plans < 0.15
-    # The network learned to hit, so it seldom proposes the near misses that a soft target allows.
-    assert lengths < (0.08 if soft else 0.04)
+    assert lengths < 0.04
     assert found.evidence == pytest.approx(truth.evidence, 0.06)
     assert soft or found.diagnostics["hit rate"] > 0.5
 
