@@ -106,9 +106,11 @@ class Cases:
     def origins(self) -> np.ndarray:
         return self.data.origins[self.data.episode_of[self.rows]]
 
-    def nearest(self, column: int) -> np.ndarray:
-        """``[n]``: the shown value that is nearest, or NaN."""
-        return nearest(self.tokens[..., column], self.offsets)
+    @cached_property
+    def nearest(self) -> np.ndarray:
+        """``[n, F]``: in each column, the shown value that is nearest, or NaN."""
+        columns = self.tokens.transpose(2, 0, 1)
+        return np.column_stack([nearest(values, self.offsets) for values in columns])
 
     def evidence(self, predictor: EpisodePredictor) -> tuple[Snippets, Positions]:
         """In the columns that the predictor knows, which may be only some."""
@@ -151,20 +153,16 @@ def draws_of(
     predictor: EpisodePredictor, evidence: Snippets, at: Positions, columns: list[int]
 ) -> dict[int, np.ndarray]:
     """By column, ``[n, DRAWS]``: stratified draws from the predictor's own distribution."""
-    uniforms = (np.arange(DRAWS) + 0.5) / DRAWS
-
-    def each_times(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return rows.repeat(DRAWS, 0), np.tile(uniforms, len(rows))
-
+    uniforms = (np.arange(DRAWS)[:, None] + 0.5) / DRAWS  # [DRAWS, 1]
     draws = {}
     for column, beliefs in zip(columns, predictor.predict_at(evidence, at, columns), strict=True):
         distribution: Normals = predictor.distributions[column]
-        draws[column] = distribution.draw(*each_times(beliefs)).reshape(-1, DRAWS)
+        draws[column] = distribution.draw(beliefs, uniforms).T
     for which, tokens, weights in beyond_reach(predictor, evidence, at, 0, PARTICLES):
         for column in columns:
             is_drawn = ~np.isnan(tokens[column])
             some = is_drawn.any(1)
-            picks = inverse_cdf(*each_times((weights * is_drawn)[some])).reshape(-1, DRAWS)
+            picks = inverse_cdf((weights * is_drawn)[some], uniforms).T
             draws[column][which[some]] = np.take_along_axis(tokens[column][some], picks, 1)
     return draws
 

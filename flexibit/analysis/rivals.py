@@ -10,6 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..core.distributions import TINY
+from ..core.exact import sum_by
 from ..data.calendar import Calendar
 from ..episodes.time_features import Seasons
 from .cases import Cases
@@ -37,7 +38,7 @@ def last_season(cases: Cases, column: int, season: float) -> np.ndarray:
 
 def point_forecasts(practice: Cases, column: int, calendar: Calendar) -> dict[str, Guess]:
     """Those for labels and numbers alike. Of several seasons, the best in practice is used."""
-    guesses: dict[str, Guess] = {"nearest value": lambda cases: cases.nearest(column)}
+    guesses: dict[str, Guess] = {"nearest value": lambda cases: cases.nearest[:, column]}
     truth = practice.truth[:, column]
     errors = {}
     for season in calendar.seasons:
@@ -120,7 +121,7 @@ def usual_number(practice: Cases, cases: Cases, column: int) -> np.ndarray:
     known = practice.data
     is_known = ~np.isnan(known.tokens[:, column])
     values = known.tokens[is_known, column]
-    powers = (values[:, None] - values.mean()) ** [1, 2]
+    powers = np.column_stack([values - values.mean(), (values - values.mean()) ** 2])
     shift, square = mean_by_timestep(known.timesteps[is_known], powers, powers.mean(0), cases).T
     return np.column_stack([values.mean() + shift, (square - shift**2) ** 0.5])
 
@@ -130,8 +131,7 @@ def mean_by_timestep(
 ) -> np.ndarray:
     """``[n, K]``: the mean of ``values``, ``[N, K]``, at each case's timestep."""
     steps = max(timesteps.max() + 1, cases.data.longest)
-    sums = np.tile(PRIOR_STEPS * overall, (steps, 1))
-    np.add.at(sums, timesteps, values)
+    sums = PRIOR_STEPS * overall + sum_by(timesteps, steps, values)
     counts = PRIOR_STEPS + np.bincount(timesteps, minlength=steps)
     return sums[cases.timesteps] / counts[cases.timesteps, None]
 
@@ -153,10 +153,9 @@ def line(values: np.ndarray, x: np.ndarray) -> np.ndarray:
 
 def shown_numbers(cases: Cases, column: int) -> np.ndarray:
     """A constant, this column's shown values, and the nearest shown value of each number."""
-    numbers = cases.data.schema.continuous_columns
-    nearest = np.column_stack([cases.nearest(each) for each in numbers])
+    nearest = cases.nearest[:, cases.data.schema.continuous_columns]
     own = cases.tokens[..., column]
-    own = np.where(np.isnan(own), cases.nearest(column)[:, None], own)
+    own = np.where(np.isnan(own), cases.nearest[:, [column]], own)
     constant = np.ones((len(own), 1))
     return np.hstack([constant, np.isnan(nearest), np.nan_to_num(nearest), np.nan_to_num(own)])
 

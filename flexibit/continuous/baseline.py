@@ -119,8 +119,10 @@ class Message(NamedTuple):
     precision: np.ndarray
     prior: np.ndarray  # the part of the precision that comes from the curve alone
 
-    def reversed(self) -> Message:
-        return Message(*(part[..., ::-1] for part in self))
+
+def and_reversed(array: np.ndarray) -> np.ndarray:
+    """From ``[..., B, T]`` to ``[..., 2 B, T]``: the snippets, and then each of them backwards."""
+    return np.concatenate([array, array[..., ::-1]], -2)
 
 
 def latest_shown(
@@ -154,6 +156,27 @@ class Baselines:
         rows = [(b.spread, b.stride, b.curve.slope, b.last_place, b.jump_errors) for b in self.each]
         return Settings(*np.transpose(rows)[..., None, None])
 
+    @cached_property
+    def periods(self) -> tuple[float, ...]:
+        return tuple(sorted({period for b in self.each for period in b.curve.periods}))
+
+    @cached_property
+    def terms(self) -> np.ndarray:
+        """``[K, 2 + 2 * periods]``: each curve's, with 0 for a period that it lacks."""
+        terms = np.zeros((len(self.each), 2 + 2 * len(self.periods)))
+        for k, baseline in enumerate(self.each):
+            sines = [2 + self.periods.index(period) for period in baseline.curve.periods]
+            cosines = [sine + len(self.periods) for sine in sines]
+            terms[k, [0, 1, *sines, *cosines]] = baseline.curve.terms
+        return terms
+
+    @cached_property
+    def controls(self) -> np.ndarray | None:
+        """``[fields, K]``, with NaN for a column that has none; or None if no column has."""
+        size = max(len(baseline.controls) for baseline in self.each)
+        rows = [baseline.controls or (math.nan,) * size for baseline in self.each]
+        return np.transpose(rows) if size else None
+
     def forecast(
         self, values: np.ndarray, times: np.ndarray, places: np.ndarray, actions: np.ndarray
     ) -> np.ndarray:
@@ -167,16 +190,14 @@ class Baselines:
         """
         settings = self.settings
         is_dated = ~np.isnan(places)
-        curve = np.nan_to_num([baseline.curve(places) for baseline in self.each])
+        curve = np.where(is_dated, np.inner(self.terms, design(places, self.periods)), 0)
         spread = np.where(is_dated, settings.spread, 1)
         is_future = places > settings.last_place
         table = np.where(is_future, FUTURE, np.where(is_dated, DATED, UNDATED))
 
         if is_future.any():
             curve = curve + self.level_shift(values - curve, places, is_future)
-        residuals = values - curve
-        ahead = self.one_way(residuals, times, table, actions)
-        back = self.one_way(residuals[..., ::-1], times[:, ::-1], table[..., ::-1]).reversed()
+        ahead, back = self.messages(values - curve, times, table, actions)
         weighted = ahead.weighted + back.weighted
         # What each side has forgotten, it fills in from the curve, and that must not count twice.
         precision = ahead.precision + back.precision - np.minimum(ahead.prior, back.prior)
@@ -202,14 +223,16 @@ class Baselines:
         shown = np.sum(~np.isnan(residuals), -1, keepdims=True)
         return np.nansum(shares * residuals, -1, keepdims=True) / np.maximum(shown, 1)
 
-    def one_way(
-        self,
-        residuals: np.ndarray,
-        times: np.ndarray,
-        table: np.ndarray,
-        actions: np.ndarray | None = None,
-    ) -> Message:
-        """Carry the last shown residual along the last axis, by the regression for its lag."""
+    def messages(
+        self, residuals: np.ndarray, times: np.ndarray, table: np.ndarray, actions: np.ndarray
+    ) -> tuple[Message, Message]:
+        """Carry the nearest shown residual forwards, and backwards, by the regression for its lag.
+
+        Backwards is forwards in the reversed snippet, so one batch holds both.
+        """
+        ahead = np.s_[:, : len(times)]
+        back = np.s_[:, len(times) :, ::-1]
+        residuals, times, table = map(and_reversed, (residuals, times, table))
         residual, change, lag = latest_shown(residuals, times, self.settings.stride)
         first_row = (3 * np.arange(len(self.each))[:, None, None] + table) * (MAX_LAG + 1)
         fit = Regression(*self.by_lag.take(first_row + np.minimum(abs(lag), MAX_LAG), 1))
@@ -217,27 +240,22 @@ class Baselines:
         forecast = np.where(np.isnan(change), fit.persistence_alone * residual, with_change)
         forecast -= fit.trend_lost * self.settings.slope * lag
         variance = np.where(np.isnan(change), fit.variance_alone, fit.variance)
-        if actions is not None:
-            self.apply_controls(forecast, variance, lag == 1, residual, change, actions)
+        if self.controls is not None:
+            controlled = with_controls(self.controls, residual[ahead], change[ahead], actions)
+            applies = (lag[ahead] == 1) & ~np.isnan(controlled)
+            np.copyto(forecast[ahead], controlled, where=applies)
+            np.copyto(variance[ahead], self.controls[-1, :, None, None], where=applies)
         precision = ~np.isnan(residual) / np.maximum(variance, 1e-21)
         weighted = np.where(precision > 0, precision * forecast, 0)
-        return Message(weighted, precision, precision * (1 - fit.persistence_alone**2))
+        parts = weighted, precision, precision * (1 - fit.persistence_alone**2)
+        return Message(*(part[ahead] for part in parts)), Message(*(part[back] for part in parts))
 
-    def apply_controls(
-        self,
-        forecast: np.ndarray,
-        variance: np.ndarray,
-        is_next: np.ndarray,
-        residual: np.ndarray,
-        change: np.ndarray,
-        actions: np.ndarray,
-    ) -> None:
-        """Overwrite the forecasts of the steps that come just after a shown value and action."""
-        last_actions = np.roll(actions, 1, axis=1)
-        for k, baseline in enumerate(self.each):
-            if baseline.controls:
-                regressors = np.dstack([residual[k], change[k], last_actions])
-                controlled = regressors @ baseline.controls[:-2] + baseline.controls[-2]
-                applies = is_next[k] & ~np.isnan(controlled)
-                forecast[k][applies] = controlled[applies]
-                variance[k][applies] = baseline.controls[-1]
+
+def with_controls(
+    controls: np.ndarray, residual: np.ndarray, change: np.ndarray, actions: np.ndarray
+) -> np.ndarray:
+    """``[K, B, T]``: each step's residual, if ``residual`` and ``change`` are the step before's."""
+    of_residual, of_change, *_, constant, _ = controls[..., None, None]
+    forecast = of_residual * residual + of_change * change + constant
+    forecast[..., 1:] += np.inner(controls[2:-2].T, actions[:, :-1])
+    return forecast

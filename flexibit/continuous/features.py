@@ -4,6 +4,7 @@ The chapter is *A maze, and the rivals*.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -23,7 +24,10 @@ def or_zero(values: np.ndarray) -> np.ndarray:
 
 def flagged(values: np.ndarray) -> np.ndarray:
     """From ``[B, T, K]`` to ``[B, T, 2 K]``: for each value, whether it is shown, and itself."""
-    return flat(np.stack([~np.isnan(values), or_zero(values)], -1))
+    inputs = np.empty((*values.shape, 2), values.dtype)
+    inputs[..., 0] = ~np.isnan(values)
+    inputs[..., 1] = or_zero(values)
+    return flat(inputs)
 
 
 def flat(inputs: np.ndarray) -> np.ndarray:
@@ -67,8 +71,16 @@ class Numbers:
         """From ``[B, T, F]`` to ``[B, T, K]``."""
         values = tokens[..., self.columns]
         for k, scale in enumerate(self.scales):
-            values[..., k] = how(scale, values[..., k])
-        return values
+            if scale.knee is not None:
+                values[..., k] = scale.transform(values[..., k])
+        return how(self.stacked, values)
+
+    @cached_property
+    def stacked(self) -> Scale:
+        """All the scales as one, whose fields are arrays ``[K]``. It has no transform."""
+        rows = [(s.mean, s.deviation, *s.limits, *s.inliers, s.change) for s in self.scales]
+        mean, deviation, low, high, least, most, change = np.reshape(rows, (-1, 7)).T
+        return Scale(mean, deviation, (low, high), (least, most), change)
 
 
 @dataclass(frozen=True)
@@ -103,9 +115,11 @@ class Differences:
 
     def __call__(self, evidence: Snippets) -> np.ndarray:
         values = self.numbers.standardise(evidence.tokens)
-        units = [scale.change / scale.deviation for scale in self.numbers.scales]
-        changes = np.diff(values, axis=1, prepend=np.nan) / units
-        changes[np.diff(evidence.times, prepend=0) != 1] = np.nan
+        scale = self.numbers.stacked
+        is_adjacent = evidence.times[:, 1:, None] - evidence.times[:, :-1, None] == 1
+        changes = np.full_like(values, np.nan)
+        np.subtract(values[:, 1:], values[:, :-1], out=changes[:, 1:], where=is_adjacent)
+        changes /= scale.change / scale.deviation
         return flagged(changes.clip(-MAX_CHANGE, MAX_CHANGE))
 
 

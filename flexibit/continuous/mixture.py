@@ -92,6 +92,11 @@ class GaussianMixture(Normals):
         on_atoms = [(mean, ATOM_WIDTH) for mean in self.scale.standardise(np.array(self.atoms))]
         return np.reshape([*on_atoms, *self.tails], (-1, 2)).T
 
+    @cached_property
+    def rows(self) -> Tensor:
+        """``[components]``: 0 for a free normal near the forecast, and 1 for one of the jumps."""
+        return torch.arange(self.components) % 2
+
     @property
     def width(self) -> int:
         return 3 * self.components - 1 + len(self.atoms) + len(self.tails)
@@ -109,10 +114,10 @@ class GaussianMixture(Normals):
         """Where each free normal is measured from, and in what unit, ``[N, components]``."""
         if self.baseline is None:
             return 0.0, outputs.new_ones(1)
-        own = inputs["baseline"][:, 4 * self.baseline :]  # forecast, error, jump centre, jump unit
-        centres = [2 * (i % 2) for i in range(self.components)]
-        units = [centre + 1 for centre in centres]
-        return own[:, centres].to(outputs), own[:, units].to(outputs)
+        own = inputs["baseline"].unflatten(-1, (-1, 2, 2))[:, self.baseline]
+        # Its two rows are the forecast with its error, and a jump's centre with its unit.
+        centres, units = own[:, self.rows].to(outputs).unbind(-1)
+        return centres, units
 
     def parameters(self, outputs: Tensor, inputs: Inputs) -> tuple[Tensor, Tensor, Tensor]:
         """The means and deviations in standardised units, and the logits, each ``[N, normals]``."""
@@ -150,10 +155,8 @@ class GaussianMixture(Normals):
         means, deviations, logits = self.parameters(outputs, inputs)
         if self.baseline is not None:
             # Training leaves a jump some chance, and in a long sample a constant would take it.
-            is_constant = inputs["baseline"][:, 4 * self.baseline + 1, None] <= CERTAIN
-            normal = torch.arange(logits.shape[-1])
-            is_jump = (normal % 2 == 1) | (normal >= self.components)
-            logits = torch.where(is_constant & is_jump, logits - 20, logits)
+            is_constant = inputs["baseline"].numpy()[:, 4 * self.baseline + 1] <= CERTAIN
+            logits.numpy()[is_constant, : self.components : 2] += 20
         return Components(
             self.scale.mean + self.scale.deviation * means.numpy(),
             self.scale.deviation * deviations.numpy(),

@@ -95,14 +95,15 @@ class Normals:
         return log_density + self.scale.log_slope(tokens)
 
     def draw(self, belief: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+        """``uniforms`` are ``[N]``, or ``[D, N]`` for D draws from each belief."""
         means, deviations, weights = Components.of(belief)
+        variances = np.maximum(deviations**2 - self.rounding_variance(means), 0)
         chosen = np.arange(len(belief)), inverse_cdf(weights, uniforms)
         # Where a uniform falls within its component's share is a fresh uniform.
         upper = weights.cumsum(1)[chosen]
         within = (upper - uniforms * weights.sum(1)) / weights[chosen]
         noise = ndtri(within.clip(1e-12, 1 - 1e-12))
-        variance = deviations[chosen] ** 2 - self.rounding_variance(means[chosen])
-        return self.as_recorded(means[chosen] + noise * np.sqrt(np.maximum(variance, 0)))
+        return self.as_recorded(means[chosen] + noise * np.sqrt(variances)[chosen])
 
     def mode(self, belief: np.ndarray) -> np.ndarray:
         """``[N]``: the median of the heaviest mode, which is what a greedy choice takes.

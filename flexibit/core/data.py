@@ -211,6 +211,8 @@ class Snippets:
         flat = np.hstack([array.reshape(len(self), -1) for array in vars(self).values()])
         seen: dict[bytes, int] = {}
         first_alike = [seen.setdefault(row.tobytes(), i) for i, row in enumerate(flat)]
+        if len(seen) == len(self):
+            return self, np.arange(len(self))
         kept, which = np.unique(first_alike, return_inverse=True)
         return self[kept], which
 

@@ -96,10 +96,10 @@ class Categorical:
 
 
 def inverse_cdf(weights: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
-    """``[N]``: an index for each row of ``[N, K]``, drawn in proportion to its weights."""
+    """For uniforms ``[..., N]``, indices into the rows of ``[N, K]``, in proportion to weights."""
     cumulative = weights.cumsum(-1)
     thresholds = uniforms * cumulative[:, -1]
-    return (cumulative <= thresholds[:, None]).sum(-1)
+    return (cumulative > thresholds[..., None]).argmax(-1)
 
 
 def categoricals(schema: Schema) -> dict[Column, Distribution]:

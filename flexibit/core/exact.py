@@ -58,8 +58,6 @@ class Emission(NamedTuple):
     def likelihood(self, tokens: np.ndarray, which: np.ndarray) -> Any:
         """``[which, B]``: the chance that those states or edges emit the tokens ``[B]``."""
         hidden = np.isnan(tokens)
-        if hidden.all():
-            return 1
         by_kind = self.table[:, np.where(hidden, 0, tokens).astype(int)]  # [kinds, B]
         by_kind[:, hidden] = 1
         return by_kind[self.kind[which]]
@@ -210,7 +208,9 @@ def likelihood(
     """``[which, B]``, or 1 if nothing is shown: that of the evidence in these columns at step t."""
     product: Any = 1
     for column, emission in emissions.items():
-        product = product * emission.likelihood(evidence.column(column)[:, t], which)
+        tokens = evidence.column(column)[:, t]
+        if not np.isnan(tokens).all():
+            product = product * emission.likelihood(tokens, which)
     return product
 
 

@@ -33,7 +33,6 @@ class Attention(nn.Module):
     def __init__(self, shape: Shape, context: int) -> None:
         super().__init__()
         self.heads = shape.heads
-        self.context = context
         self.qkv = linear(shape.width, 3 * shape.width, shape.width**-0.5)
         self.out = linear(shape.width, shape.width, 0.02)
         # The heads start out looking one step back, one step ahead, nearby, and everywhere.
@@ -42,12 +41,12 @@ class Attention(nn.Module):
         sharpness = torch.tensor([1.5, 1.5, 0.4, 0])[head, None]
         offsets = torch.arange(1 - context, context)
         self.by_offset = nn.Parameter(-sharpness * (offsets - centre).abs())
+        t = torch.arange(context)
+        self.offset = nn.Buffer(t - t[:, None] + context - 1, persistent=False)  # into by_offset
 
     def bias(self, T: int) -> Tensor:
         """``[heads, T, T]``: what is added to the score that each step gives each other step."""
-        t = torch.arange(T, device=self.by_offset.device)
-        offset = t - t[:, None]
-        return self.by_offset[:, offset + self.context - 1]
+        return self.by_offset[:, self.offset[:T, :T]]
 
     def weights_and_values(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The attention weights ``[B * heads, T, T]``, and the values ``[B * heads, T, d]``."""

@@ -116,6 +116,6 @@ def rows_about(factor: Factor, belief: np.ndarray) -> pd.DataFrame:
     if factor.labels is None:
         mean, deviation = belief.T
         return pd.DataFrame({"t": t, "factor": factor.name, "mean": mean, "deviation": deviation})
-    labels = pd.Series(factor.labels * len(t), dtype=object)
+    labels = pd.Series(np.tile(np.fromiter(factor.labels, object), len(t)), dtype=object)
     rows = {"t": t.repeat(factor.size), "factor": factor.name, "label": labels}
     return pd.DataFrame(rows).assign(probability=belief.ravel())
