@@ -1,6 +1,7 @@
 """Write the files that release 0.3.0 stored, and its answers. Run it at commit d6f075c."""
 
 import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -111,8 +112,8 @@ def answers_of_a_policy(policy):
 
 def every_answer():
     """By predictor, a function that gives its answers."""
-    asked = {name: lambda n=name: answers(n, fb.load(HERE / f"{n}.safetensors")) for name in STORED}
-    asked |= {name: lambda n=name: answers(n, fb.load(n)) for name in SHIPPED}
+    names = STORED | SHIPPED
+    asked = {name: lambda n=name: answers(n, fb.load(HERE / f"{n}.safetensors")) for name in names}
     asked["improved"] = lambda: answers_of_a_policy(fb.load(HERE / "improved.safetensors"))
     asked["exact"] = lambda: answers("doorkey", fb.Exact(fb.DoorKey()))
     asked["exact with ends"] = lambda: answers("ends", fb.Exact(luck.lake(30)))
@@ -122,6 +123,8 @@ def every_answer():
 
 
 def store_models():
+    for name in SHIPPED:
+        shutil.copy(Path(fb.__file__).parent / "shipped" / f"{name}.safetensors", HERE)
     for name, make in STORED.items():
         fb.train(make(), recipe=SMALL, progress=False).save(HERE / f"{name}.safetensors")
     improved = fb.improve(fb.load(HERE / "ends.safetensors"), ends(), progress=False)
