@@ -8,12 +8,13 @@ import torch
 
 from flexibit.experiments import results
 
-from . import defaults, gaps, luck, planning, playground, queries, scale, step, training
+from . import defaults, gaps, luck, planning, playground, queries, scale, step, training, unseen
 
 BENCHMARKS = {
     "training": training.measure,
     "step": step.measure,
     "defaults": defaults.measure,
+    "unseen": unseen.measure,
     "gaps": gaps.measure,
     "luck": luck.measure,
     "queries": queries.measure,

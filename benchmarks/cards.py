@@ -46,10 +46,14 @@ TABLES: dict[str, Callable[[], Split]] = {
 
 
 def card(_: None, table: str) -> list[dict[str, Any]]:
+    return verdicts_on(*TABLES[table]())
+
+
+def verdicts_on(known: fb.Trajectories, unseen: fb.Trajectories) -> list[dict[str, Any]]:
     """For each question and factor, the loss of the default and of its best rival."""
-    known, unseen = TABLES[table]()
     found = fb.compare(fb.train(known, progress=False), known, unseen)
-    losses, rows = found.iloc[::2].droplevel("measure"), []
+    losses = found.iloc[::2].droplevel("measure")
+    rows = []
     for place, verdict in found.verdicts.iterrows():
         for who, column in ("default", "model"), (verdict["best rival"],) * 2:
             row = {"measure": ": ".join(place), "who": who, "value": losses.loc[place, column]}
