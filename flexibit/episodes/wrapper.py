@@ -218,10 +218,15 @@ class EpisodePredictor:
         return log_probs
 
     def score_steps(
-        self, episodes: Snippets, at: Positions, given: Snippets, cut: Cut | None = None
+        self,
+        episodes: Snippets,
+        at: Positions,
+        given: Snippets,
+        cut: Cut | None = None,
+        order: Order | None = None,
     ) -> ByColumn:
         """That of each token, given those before it. What is ``given`` is known from the start."""
-        order = self.step_order
+        order = order or self.step_order
         true_tokens = {column: episodes.column(column)[at] for group in order for column in group}
         return self.score(episodes, at, order, true_tokens, given, cut)
 

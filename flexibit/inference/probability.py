@@ -13,6 +13,7 @@ from ..core.data import check_integer
 from ..data.snippets import GOES_ON, Snippets, conflict
 from ..episodes.predictors import Predictor, wrap
 from ..episodes.wrapper import EpisodePredictor
+from ..masks.grid import must_go_on
 from ..queries.lengths import USUAL_STEPS, stops_on_a_state
 from ..queries.query import Query, listed
 from ..queries.validation import encode
@@ -134,9 +135,7 @@ def with_query(predictor: EpisodePredictor, known: Snippets, query: Query) -> Sn
     if acts[-1] and stops_on_a_state(predictor, both.lengths)[0]:
         return None
     if schema.ends:  # the episode must get as far as its last pin
-        last_pin = np.flatnonzero(both.valid.any(-1)).max(initial=0)
-        both.ends[0, :last_pin] = GOES_ON
-        both.ends[0, acts & schema.final_state] = GOES_ON
+        both.ends[must_go_on(schema, Snippets.of(both.tokens))] = GOES_ON
     return both
 
 

@@ -17,6 +17,7 @@ from ..core.data import Positions
 from ..data.snippets import GOES_ON, Snippets, conflict
 from ..data.trajectories import Trajectories
 from ..episodes.wrapper import ByColumn, EpisodePredictor, total
+from ..masks.grid import must_go_on
 from ..queries.lengths import stops_on_a_state
 from .events import Event, patterns, visits
 from .marginals import summaries
@@ -79,13 +80,12 @@ class Search:
         shares = self.chances.ravel() / self.bound
         drawn = rng.choice(len(shares), count, p=shares)
         which, timesteps = np.divmod(drawn, self.steps)
-        at = np.arange(count), timesteps
-        conditions.tokens[at] = np.fmax(conditions.tokens[at], self.pins[which])
+        pinned = conditions.blank()
+        pinned.tokens[np.arange(count), timesteps] = self.pins[which]
+        conditions.tokens[:] = np.fmax(conditions.tokens, pinned.tokens)
         schema = self.predictor.schema
         if schema.ends:  # one that stopped short of its pin would be counted as if it had met it
-            acts = ~np.isnan(self.pins[which][:, ~schema.is_state]).all(1)
-            steps_to_pass = timesteps + (acts & schema.final_state)
-            conditions.ends[np.arange(conditions.steps) < steps_to_pass[:, None]] = GOES_ON
+            conditions.ends[must_go_on(schema, pinned)] = GOES_ON
         return Proposals(conditions, timesteps, shares[drawn])
 
     def shares(self, episodes: Trajectories) -> np.ndarray:
@@ -109,13 +109,13 @@ def chances_of(
     every_step = Positions(np.zeros(steps, int), np.arange(steps))
     at = every_step.select(np.tile(every_step.steps, len(pins)))
     tokens = pins.repeat(steps, 0)  # [J * steps, F]
-    must_go_on = schema.final_state & ~np.isnan(tokens[:, ~schema.is_state]).all(1)
+    needs_a_successor = schema.final_state & ~np.isnan(tokens[:, ~schema.is_state]).all(1)
     true_tokens: ByColumn = dict(enumerate(tokens.T))
-    true_tokens["ends"] = np.where(must_go_on, GOES_ON, np.nan)
+    true_tokens["ends"] = np.where(needs_a_successor, GOES_ON, np.nan)
     chances = np.exp(total(predictor.score(given, at, predictor.step_order, true_tokens)))
     chances[conflict(tokens, given.tokens[at]).any(1)] = 0
     is_final = stops_on_a_state(predictor, given.lengths) & (at.steps == given.lengths - 1)
-    chances[must_go_on & is_final] = 0
+    chances[needs_a_successor & is_final] = 0
     chances = chances.reshape(len(pins), steps)
     if predictor.end_order:
         goes_on = summaries(predictor, given, every_step)["ends"][:, 0]

@@ -8,6 +8,7 @@ drawn, and p is its probability then. The chapters are *Distributions* and *How 
 import numpy as np
 
 from ..core.data import Positions
+from ..core.inference import Order
 from ..data.snippets import GOES_ON, Snippets
 from ..episodes.wrapper import EpisodePredictor, total
 from .decoding import lengths_drawn, real_steps
@@ -51,8 +52,22 @@ def log_weights(
     np.minimum.at(least, owners, penalties)
     is_hopeful = penalties < least[owners] + HOPELESS
     at = Positions.where(is_steered & is_hopeful[:, None])
-    log_ratios = total(predictor.score_steps(plain, at, given)) - log_q[at]
+    log_p = total(predictor.score_steps(plain, at, given, order=reading_order(predictor)))
+    log_ratios = log_p - log_q[at]
     return np.where(is_hopeful, np.bincount(at.rows, log_ratios, len(owners)) - penalties, WORST)
+
+
+def reading_order(predictor: EpisodePredictor) -> Order:
+    """The chain rule of a step, with the factors of a state of labels in reverse.
+
+    Asked the same question twice, a network gives an impossible label the same small chance twice,
+    and p / q is 1. In another order its slips are other ones. Numbers keep the order in which they
+    are drawn, since a network practises that one most, and is far sharper in it.
+    """
+    states = predictor.state_order
+    if any(factor.labels is None for factor in predictor.schema.states):
+        return predictor.step_order
+    return states[::-1] + predictor.step_order[len(states) :]
 
 
 def misses(predictor: EpisodePredictor, conditions: Snippets, proposals: Snippets) -> np.ndarray:

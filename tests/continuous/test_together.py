@@ -11,8 +11,8 @@ from flexibit.continuous.scales import Scale
 TABLE = ((1, 0.9, 0.3, 0.1, 0.8, 0.2, 0), (20, 0.2, 0.1, 0.9, 0.1, 1.0, 0))
 BASELINES = (
     Baseline(Curve((7, 3.5), (1, 0.1, 2, 3, 4, 5)), 1.5, 1, (TABLE,) * 3),
-    Baseline(Curve((12, 7), (0, 0, 1, -1, 2, -2)), 2, 1, (TABLE,) * 3, (1, 0.5, 2, 3, 0.01)),
-    Baseline(Curve(), 1, 1, (TABLE,) * 3, last_place=3),
+    Baseline(Curve((12, 7), (0, 0, 1, -1, 2, -2)), 2.0, 1, (TABLE,) * 3, (1, 0.5, 2, 3, 0.01)),
+    Baseline(Curve(), 1.0, 1, (TABLE,) * 3, last_place=3),
 )
 
 

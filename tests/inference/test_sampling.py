@@ -61,6 +61,12 @@ def test_the_network_corrects_its_own_samples(best, world, data, shown, returns)
     assert plain < corrected >= 0.95
 
 
+@pytest.mark.parametrize("shown", [[0, 9], [0, 3, 6, 9]])
+def test_samples_towards_goals_and_waypoints_are_97_percent_valid(best, world, shown):
+    queries = fb.queries_from(world.sample(600, seed=4200), shown)
+    assert fb.sample(best, queries, world=world).met.mean() >= 0.97
+
+
 def test_correcting_with_tables_converges_on_the_true_joint(noisy):
     rough = fb.train(noisy.sample(50), recipe=TINY, progress=False)
     truth = posterior(noisy, lambda x, total: (x[:, 1, 0] == 1) & np.isclose(total, 0.3))
