@@ -22,7 +22,8 @@
 # | a Gymnasium environment and a policy | `fb.Trajectories.from_env(env, policy, episodes)` |
 # | a Minari dataset | `fb.Trajectories.from_minari(dataset)` |
 #
-# The defaults were tuned with this chapter's data in view, so expect a little less on your own.
+# The defaults were tuned with these two tables in view, so expect a little less on your own. The last
+# section tries them on a table that we had never seen.
 #
 # To run this chapter, go to your copy of the repository, with Python 3.11 or later. Run
 # `pip install ".[notebooks]"`, and then `jupyter lab notebooks`.
@@ -115,18 +116,18 @@ card
 
 # %% tags=["remove-input", "nbval-ignore-output"]
 # Text: the verdicts on the weather
-def tally(card):
-    verdicts = card.verdicts.verdict.tolist()
+def tally(table):
+    verdicts = table.verdict.tolist()
     wins = verdicts.count("wins")
     ties = verdicts.count("ties")
     return f"wins {wins}, ties {ties} and loses {verdicts.count('loses')}"
 
 
-quote(weather_card=tally(card))
+quote(weather_card=tally(card.verdicts))
 wins_by_factor = (card.verdicts.verdict == "wins").groupby("factor").sum()
 say(
     f"""
-    Of these {len(card.verdicts)} comparisons, the model {tally(card)}. It does best on the rain, which is often
+    Of these {len(card.verdicts)} comparisons, the model {tally(card.verdicts)}. It does best on the rain, which is often
     exactly 0, and so fits the rivals' normal distributions badly. For the rest, tomorrow's weather is mostly
     today's, next month's is mostly the season's, and the simple rivals know both.
     """,
@@ -210,10 +211,10 @@ card
 
 # %% tags=["remove-input", "nbval-ignore-output"]
 # Text: the verdicts on the tickets
-quote(tickets_card=tally(card))
+quote(tickets_card=tally(card.verdicts))
 say(
     f"""
-    Here the model {tally(card)}. The status, the team and the step depend on each other, but they
+    Here the model {tally(card.verdicts)}. The status, the team and the step depend on each other, but they
     have so few combinations that one chain can count them all. That chain is a hard rival to beat.
     """,
     holds=(card.verdicts["best rival"] == "chain of all labels").mean() > 0.5,
@@ -398,22 +399,42 @@ This works because the car's world has no luck in it. If yours has, read *Luck, 
 )
 
 # %% [markdown]
-# ## When the table is small
+# ## A table that we had never seen
+#
+# While we chose the defaults, we looked at the weather and the tickets, at the data of the other chapters, and at a
+# few more real and simulated tables. So here is a fairer test. It is monthly US unemployment by
+# industry from 2000 to 2010, from the Bureau of Labor Statistics, as a **count** in thousands and as a **rate** in percent. We
+# picked it from its description, held out the last fifth of the months, and ran the defaults once.
+# `make bench ONLY=unseen` does the same. The losses are CRPS.
+
+# %% tags=["hide-input"]
+# Table: the card on monthly unemployment
+stored = results.read("unseen", results.BENCHMARKS).set_index("measure")
+ours = stored[stored.who == "default"]
+rivals = stored[stored.who != "default"]
+table = ours[["verdict"]].assign(model=ours.value.map("{:.3g}".format))
+table["best rival"] = rivals.value.map("{:.3g} ".format) + rivals.who
+table.rename_axis(None)
 
 # %% tags=["remove-input"]
-# Text: the card on monthly employment
-stored = results.read("defaults", results.BENCHMARKS)
-jobs = stored.query("world == 'US employment' and who == 'default'").verdict
+# Text: the verdicts on unemployment, and on a smaller table
+quote(unseen_card=tally(ours))
+cards = results.read("defaults", results.BENCHMARKS)
+jobs = cards.query("world == 'US employment' and who == 'default'").verdict
 version = results.provenance("defaults", results.BENCHMARKS)["flexibit"]
 say(
     f"""
-    On ten years of monthly US employment in four sectors, from the Bureau of Labor Statistics, the default
-    model of version {version} lost {(jobs == "loses").sum()} of {len(jobs)} comparisons. It had only 96 months
-    to learn from. Those hold a recession, and the months of the test are a steady recovery, which suits a
-    straight line. With so little, trust the card and not the network. *Limits and formats* has the rest of the
-    fine print.
+    The model {tally(ours)}. It is best at the next month's count, and worst at working back to an earlier month.
+    The held-out months are those of a recession, so every contestant is far off when it looks far ahead.
+
+    A smaller table is harder still. On one series of monthly US employment in four sectors, with only 96 months
+    to learn from, the default model of version {version} lost {(jobs == "loses").sum()} of {len(jobs)} comparisons.
+    Its test is a steady recovery, which suits a straight line. With so little, trust the card and not the network.
+    *Limits and formats* has the rest of the fine print.
     """,
-    holds=(jobs == "loses").mean() > 0.25,
+    holds=(jobs == "loses").mean() > 0.25
+    and ours.verdict["next step: count"] == "wins"
+    and set(ours.index[ours.verdict == "loses"]) == {"past: count", "past: rate"},
 )
 
 # %% [markdown]
