@@ -167,6 +167,36 @@ say(
 )
 
 # %% [markdown]
+# ## Does it go where a query says?
+#
+# The clone heads for the goal that is part of its state. A query can name a place too, as in
+# `fb.Query(x={-1: 0.5}, y={-1: 1.5})`. We name either the episode's own goal, or that of another episode, and count how
+# often the ball ends within half a cell of it. A model that sees the goal has little reason to learn from such a pin.
+# So we also train one on the same episodes with the goal left out of the state. Each model has one seed, and each
+# share is of 200 greedy rollouts.
+
+# %% tags=["hide-input"]
+# Table: the share of rollouts that end at a place
+goals = results.read("maze-goals")
+goals["goal"] = np.where(goals["goal in the state"], "in the state", "left out")
+arrives = goals.set_index(["goal", "place"])[["teacher", "not asked", "asked"]]
+arrives.map("{:.1%}".format)
+
+# %% tags=["remove-input"]
+# Text: asking does not steer it
+gains = 100 * (arrives.asked - arrives["not asked"])
+say(
+    f"""
+    **No: in this maze, naming a place does not take the ball there.** Asking adds {gains.max():.0f} percentage points at most,
+    which is within the noise of 200 rollouts. Only the goal in the state works. Leaving that out does not teach the model
+    to follow the pin: it then arrives {arrives.asked["left out", "the episode's goal"]:.0%} of the time, where the teacher, who
+    often runs out of time, arrives {arrives.teacher.iloc[0]:.0%} of the time. If your agent must reach far goals past
+    walls, record each episode's goal as a column of its state.
+    """,
+    holds=gains.abs().max() < 7 and arrives.asked["left out"].max() < 0.15,
+)
+
+# %% [markdown]
 # ## The table
 #
 # **Every row trains for about the same processor time** as our default does. A fine-tuned row spends half of it on
@@ -279,8 +309,8 @@ and it answers no other question.
 # ## Summary
 #
 # - With every default, the model clones the maze's teacher about as well as an MLP that does nothing else.
-# - It reaches a goal that the query names in the ring and in MiniGrid. No table here shows that for the maze,
-#   whose goal is part of the state.
+# - It reaches a goal that the query names in the ring and in MiniGrid, but not in the maze. There it follows only a goal
+#   that is part of the state.
 # - What matters most for acting is practice at it, and not bidirectional attention.
 # - The same weights imagine smooth paths along the corridors, though a quarter of them enter a wall.
 #

@@ -4,7 +4,7 @@ The chapter is *A maze, and the rivals*.
 """
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from ..models.model import Model
 from ..models.recipe import Recipe
 from ..policies.rollouts import rollout
 from ..queries.query import Query, queries_from
-from ..worlds.maze import NAMES, Maze, clear_of_walls, teacher
+from ..worlds.maze import NAMES, Maze, clear_of_walls, ends_near, teacher
 from .jobs import Job, Jobs, Read, Rows
 
 SEEDS = 3
@@ -40,8 +40,8 @@ def each_step(g: masks.Grid) -> Mask:
 
 
 @cache
-def recorded(episodes: int, seed: int) -> tuple[Trajectories, None]:
-    env = Maze()
+def recorded(episodes: int, seed: int, hide_goal: bool = False) -> tuple[Trajectories, None]:
+    env = Maze(hide_goal)
     return Trajectories.from_env(env, teacher(env, seed), episodes, seed=seed), None
 
 
@@ -141,3 +141,28 @@ def _paths(model: Model) -> Any:
 
 def paths(read: Read) -> Jobs:
     yield {}, Job(_paths, {}, parent=default(0))
+
+
+def _steering(model: Model, hide_goal: bool) -> Rows:
+    """How often the ball ends at a place, when a query names it and when none does."""
+    seed = TEST_SEED + model.about["seed"]
+    test, _ = recorded(STARTS, seed)
+    own = test.tokens[test.offsets, 2:4]
+    # Each episode borrows the goal of the one before, so these places are as hard to reach.
+    places = {"the episode's goal": own, "another goal": np.roll(own, 1, axis=0)}
+    play = partial(rollout, model, partial(Maze, hide_goal), seed=seed)
+    unasked = play(n=STARTS)
+    rows = []
+    for name, place in places.items():
+        asked = play([Query(x={-1: x}, y={-1: y}) for x, y in place])
+        played = {"teacher": test, "not asked": unasked, "asked": asked}
+        rows.append({"place": name} | {k: ends_near(v, place).mean() for k, v in played.items()})
+    return rows
+
+
+def goals(read: Read) -> Jobs:
+    """The default, and the same on episodes whose states leave out the goal."""
+    yield {"goal in the state": True}, Job(_steering, {"hide_goal": False}, parent=default(0))
+    hidden = partial(recorded, hide_goal=True)
+    job = Job(_steering, {"hide_goal": True}, data=hidden, size=EPISODES)
+    yield {"goal in the state": False}, job

@@ -29,6 +29,7 @@ STAGES: dict[str, Callable[..., Jobs]] = {
     "overcooked-sweep": kitchen.regimes,
     "maze": maze.table,
     "maze-paths": maze.paths,
+    "maze-goals": maze.goals,
     "maze-ingredients": maze.ingredients,
     "list-world": planning.list_world,
     "scaling": planning.scaling,

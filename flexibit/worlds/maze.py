@@ -39,6 +39,11 @@ def cell_at(x: float, y: float) -> Cell:
     return int(4 - y), int(x + 4)
 
 
+def ends_near(episodes: Trajectories, places: np.ndarray) -> np.ndarray:
+    """Boolean ``[E]``: each episode ends within half a cell of its place, ``[E, 2]``."""
+    return np.linalg.norm(episodes.tokens[episodes.last_rows, :2] - places, axis=1) < 0.5
+
+
 def clear_of_walls(episodes: Trajectories) -> np.ndarray:
     """Boolean ``[E]``: the episode never enters a wall."""
     blocked = [cell_at(x, y) not in FREE for x, y in episodes.tokens[:, :2]]
@@ -48,16 +53,18 @@ def clear_of_walls(episodes: Trajectories) -> np.ndarray:
 class Maze(gymnasium.Env):
     """A ball is pushed towards a goal, and rewarded with each step's fall in distance to it.
 
-    Its position and the goal are observed, and its velocity is not.
+    Its position is observed, and so is the goal unless that is hidden. Its velocity is not.
     """
 
-    observation_space = spaces.Dict([(name, spaces.Box(-4, 4, (), np.float64)) for name in NAMES])
     action_space = spaces.Box(-1, 1, (2,), np.float64)
     max_steps = 200
 
-    def __init__(self) -> None:
+    def __init__(self, hide_goal: bool = False) -> None:
         from gymnasium_robotics.envs.maze.point_maze import PointMazeEnv
 
+        self.names = NAMES[:2] if hide_goal else NAMES
+        coordinate = spaces.Box(-4, 4, (), np.float64)
+        self.observation_space = spaces.Dict([(name, coordinate) for name in self.names])
         maze = PointMazeEnv(WALLS.astype(int).tolist())
         self.ball = maze.point_env
         Path(maze.tmp_xml_file_path).unlink()  # MuJoCo has read it, and nothing else would
@@ -89,7 +96,7 @@ class Maze(gymnasium.Env):
 
     def _observation(self) -> dict[str, np.ndarray]:
         values = map(np.array, [*self.at, *self.goal])
-        return dict(zip(NAMES, values, strict=True))
+        return dict(zip(self.names, values, strict=False))
 
 
 def teacher(env: Maze, seed: int = 0) -> Callable[[Any], np.ndarray]:
