@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -27,6 +29,12 @@ def model():
 @pytest.fixture(scope="session")
 def best():
     return fb.load("doorkey-best")
+
+
+@pytest.fixture(scope="session")
+def released_best():
+    """Weights that are never trained again, for a bound on one answer, which is partly luck."""
+    return fb.load(Path(__file__).parent / "released" / "0.3.0" / "doorkey-best.safetensors")
 
 
 @pytest.fixture(scope="session")

@@ -70,10 +70,18 @@ def test_where_episodes_end_a_visit_counts_only_if_it_is_reached():
             assert fb.probability(predictor, query).value == pytest.approx(share.mean(), rel=0.35)
 
 
-def test_a_network_finds_an_event_and_doubts_a_question(best, exact):
+def test_a_network_comes_near_the_chance_of_a_rare_event(released_best, exact):
     event = fb.ever(agent=(4, 3))
-    ours, true = (fb.probability(each, event, START, samples=200).value for each in (best, exact))
+    ours = fb.probability(released_best, event, START, samples=200).value
+    true = fb.probability(exact, event, START, samples=200).value
     assert true == pytest.approx(0.013, abs=5e-4) and ours == pytest.approx(true, rel=0.4)
+
+
+def test_a_network_finds_an_event_and_doubts_a_question(best):
+    event = fb.ever(agent=(4, 3))
+    chance = fb.probability(best, event, START, samples=200).value
+    count = event(fb.sample(best, START, n=6000)).sum()
+    assert count == pytest.approx(6000 * chance, abs=3 * count**0.5)
     assert event(fb.sample(best, START, n=10, where=event)).all()
     near, far = (fb.probability(best, fb.Query(agent={2: at}), START) for at in ((1, 3), (4, 4)))
     at_the_time = fb.sample(best, START, n=2000, steps=3, seed=1).to_frame().query("t == 2").agent

@@ -45,14 +45,20 @@ def test_every_return_of_the_world_is_accepted(model, exact, world):
     assert fb.sample(exact, queries, world=world).returns.tolist() == list(range(-4, 10))
 
 
-def test_a_state_in_part_is_refused_or_answered_well(model, best, exact):
+def test_a_state_in_part_is_refused_or_answered_well(model, released_best, exact):
     query = fb.Query(agent={6: (2, 3)})
     with pytest.raises(ValueError, match="timestep 6 is missing 'key'"):
         fb.marginals(model, query)
-    ours, truth = (fb.marginals(each, query)["key"] for each in (best, exact))
+    ours, truth = (fb.marginals(each, query)["key"] for each in (released_best, exact))
     assert (
         divergence(truth, ours).mean() < 0.05 < divergence(truth, fb.marginals(exact)["key"]).mean()
     )
+
+
+def test_the_shipped_model_answers_states_in_part_well_on_average(best, exact, data):
+    queries = [fb.Query(agent={6: cell}) for cell in data.to_frame().query("t == 6").agent]
+    pairs = zip(fb.marginals(exact, queries), fb.marginals(best, queries), strict=True)
+    assert np.mean([divergence(truth["key"], ours["key"]) for truth, ours in pairs]) < 0.05
 
 
 @pytest.mark.parametrize("kind", ["goal", "return", "waypoints", "backward"])
