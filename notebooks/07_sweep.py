@@ -102,8 +102,8 @@ standard error of a mean over them is typically {between_seeds.median():.3f}, an
 """)
 
 # %% [markdown]
-# The shipped results were made by an earlier version of the library. *Reproducing* says which, and how to
-# remake them.
+# This version of the library made the sweep at 500 trajectories. The smaller experiments at the end of this chapter
+# come from an earlier one. *Reproducing* says which, and how to remake them.
 #
 # ## Figure 6
 
@@ -178,11 +178,11 @@ say(
     - **H1 and H2 fail because of `all`.** By itself, `random` meets H2, and leaves H1 undecided. Some of the losses
       of fine-tuned `all` are so slight that the verdict on H1 survives only {survives["H1"]:.0%} of the time.
     - **H3 is firm.** Most of the gain is on waypoints and goals. On cloning, `all` is the better.
-    - **H4 is close.** For `all` the gain is just under the limit, and the verdict survives {survives["H4"]:.0%} of
-      the time. A sweep by the present version could fall on the other side.
-    - **Fine-tuned `random` wins by a margin only on `past` and `future`.** On the other six tasks it is level with
-      the specialist, to within {tie:.3f} nats. More seeds might settle "6 of 8", but the differences would still
-      be too small to matter.
+    - **H4 is firm, though near its limit.** Fine-tuning `all` gains {gain("all+finetune", "all")} nats, where "slightly" allows 0.1. The
+      verdict survives {survives["H4"]:.0%} of the time.
+    - **Fine-tuned `random` wins by a margin only on `past` and `future`.** On the other six tasks it is within
+      {tie:.3f} nats of the specialist: just ahead on waypoints, just behind on the two dynamics, and unclear on the rest.
+      "6 of 8" would need all three unclear tasks, and the differences would still be too small to matter.
     """,
     holds=judged.alone.tolist()
     == [
@@ -193,7 +193,9 @@ say(
     and h3.gain[["waypoint", "goal"]].sum() > h3.gain.sum() / 2
     and h3.high["bc"] < 0
     and (tuned.low[["past", "future"]] > 0.04).all()
-    and (tuned.high >= 0).all()
+    and survives["H4"] > 0.95
+    and tuned.index[tuned.low > 0].tolist() == ["waypoint", "future", "past"]
+    and tuned.index[tuned.high < 0].tolist() == ["forward", "inverse"]
     and tie < 0.04,
 )
 
@@ -286,7 +288,7 @@ on fresh data from their generator.
 # - At the paper's 500 trajectories, H3 and H4 are supported: random masks beat the mixture of tasks on average, and
 #   fine-tuning helps a little.
 # - H1, H2 and "4 of 8" are not supported, and "6 of 8" is undecided. Random masks seldom beat a well-tuned
-#   specialist, but once fine-tuned they are level with it or ahead.
+#   specialist, but once fine-tuned they are well ahead on two tasks, and about level on the rest.
 # - Verdicts depend on the amount of data, and ratios of losses mislead where floors differ.
 #
 # ## Exercises

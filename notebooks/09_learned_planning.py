@@ -88,7 +88,7 @@ show(
     "goal-query",
     caption="""Each point is the mean over several seeds for one budget of samples. The panels share both axes.
     The two uncorrected curves are the networks' rollouts. `doorkey-best` is the model of *How close to Bayes?*.""",
-    alt="Two panels of error against time on log axes. On the left, rejection and SMC fall steadily and MCMC falls later. On the right, the plain network levels off, the better one gets closer, and the better one with correction takes far longer to get about as close.",
+    alt="Two panels of error against time on log axes. On the left, rejection and SMC fall steadily and MCMC falls later. On the right, the plain network levels off, the better one gets closer, and the better one with correction gets closer still, but takes far longer.",
 )
 
 # %% tags=["remove-input"]
@@ -100,12 +100,12 @@ say(
     too. The plain network's rollouts level off near {largest.distance["doorkey"]:.2f}. Their error is bias, which means that more
     samples cannot remove it.
 
-    Only the better network is corrected here, and that gains little. Its rollouts come within
+    Only the better network is corrected here. That takes it below the error of its rollouts, but slowly. Those come within
     {largest.distance["doorkey-best"]:.3f} in {largest.seconds["doorkey-best"]:.2f} seconds, and its corrected samples within {corrected.distance:.3f} in
     {corrected.seconds:.1f} seconds. Rejection is as close as that after {as_close.seconds.min():.2f} seconds.
     """,
     holds=as_close.seconds.min() < corrected.seconds
-    and corrected.distance > largest.distance["doorkey-best"] / 2,
+    and corrected.distance < largest.distance["doorkey-best"],
 )
 
 # %% [markdown]

@@ -246,7 +246,7 @@ for name, figure in figures.items():
 # %% [markdown]
 # The networks fail at puzzles: a rare run of actions and a return leave only a path or two, and they give a typical
 # path instead. Counting fails where the answer rests on moves that it saw seldom or
-# never. At some step, each of the three is nearly sure of a wrong cell.
+# never. At some step, each of the three all but misses the cell where the agent most likely is.
 #
 # ## Whole trajectories
 #
@@ -333,7 +333,8 @@ say(
 It can catch those itself, still with no environment, and by default it does. It draws up to 12 trajectories, which we
 call proposals. For each, $q$ is the probability that the network gave it with the conditions shown, and $p$ is its
 probability with them hidden. One is kept, with a chance in proportion to $p / q$, which is importance resampling. A jump that looked fine on the way
-to a pin looks absurd without it. For a
+to a pin looks absurd without it. The network also reads each state back with the key before the agent, the reverse of
+the order in which it drew them, so that it does not make the same slip twice. For a
 return, it also predicts each step's reward, and checks the sum.
 To save time, it draws fewer than 12 if one's $p / q$ is already near the chance of the conditions. A perfect network would give every proposal that ratio.
 Averaged over the goal, return and waypoint columns, that lifts the share of valid samples from
@@ -346,7 +347,8 @@ samples show how much of that is only the noise of a finite sample.
 """,
     holds=valid.loc["best"].drop("nothing").mean()
     > valid.loc["best, one proposal"].drop("nothing").mean()
-    and valid.loc["best"].drop("nothing").min() >= 0.93,
+    and valid.loc["best"].drop("nothing").min() >= 0.93
+    and valid.loc["best", ["goal", "waypoints"]].min() >= 0.97,
 )
 
 # %% tags=["hide-input"]

@@ -12,8 +12,8 @@
 # # Reproducing
 #
 # Every number and figure in this book comes from code in its repository. Short computations run
-# when the book is built. Long ones are stored, and one command remakes them. **The stored ones were made by
-# earlier versions of the library**, and this chapter says which.
+# when the book is built. Long ones are stored, and one command remakes them. **Some of the stored ones were
+# made by earlier versions of the library**, and this chapter says which.
 #
 # To run this chapter, go to your copy of the repository, with Python 3.11 or later. Run
 # `pip install ".[notebooks]"`, and then `jupyter lab notebooks`.
@@ -88,17 +88,19 @@ say("\n".join(lines))
 
 # %% tags=["remove-input"]
 # Text: which version made the stages
+is_ours = stages.flexibit == fb.__version__
 say(
     f"""
-    This is version {fb.__version__}, and **it has remade none of these tables or models**. It loads the models and
-    answers the chapters' questions with them, but it trains differently in places, so a table that you remake may
-    differ by more than the spread between seeds. Where a stage lists two versions, each made some of its runs.
+    This is version {fb.__version__}. It made {is_ours.sum()} of these {len(stages)} stages, and with them Figure 6 and both
+    DoorKey models. **The others were made by earlier versions.** This one trains differently in places, so if you remake
+    one of those, it may differ by more than the spread between seeds. Where a stage lists two versions, each made some of
+    its runs.
 
     All the stages take about {stages.cpu_minutes.sum() / 60:.0f} processor hours, and the maze's need the `maze` extra.
     They ran on virtual AMD EPYCs with two cores and no GPU. `results.provenance(name)` gives a table's command,
     machine and packages.
     """,
-    holds=not stages.flexibit.str.contains(fb.__version__, regex=False).any(),
+    holds=is_ours[["sweep-500", "best"]].all() and not is_ours.all(),
 )
 
 # %% [markdown]
@@ -108,8 +110,8 @@ say(
 # A finished run is reused only if its **fingerprint** is the same. That is a digest of its settings, and a checksum
 # of a few updates of training on a few of its episodes. So the fingerprint changes with the data, the masks, the
 # network, the loss and the optimiser, and not with a renamed function. It does not cover the code that asks a
-# trained model questions. No shipped table has the present fingerprint, which `make test` reports as expected
-# failures.
+# trained model questions. `make test` checks each table's fingerprint, and reports those of earlier
+# versions as expected failures.
 #
 # Training is not bit-stable between processors either. So after `make reproduce` or `make bench`, run
 # `make notebooks baselines`, or `make test` will report the changed numbers.

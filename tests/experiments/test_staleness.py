@@ -18,8 +18,8 @@ from flexibit.experiments import reproduce, results
 stages = (reproduce.STAGES[name](results.read) for name in sys.argv[1:])
 print(json.dumps([reproduce.fingerprint_of(job for _, job in stage) for stage in stages]))
 """
-CURRENT = {"scaling"}
-"""It trains nothing. The other stages' tables come from the training code of 0.2.0 and 0.3.0."""
+CURRENT = {"tuning", "fine-tuning", "sweep-500", "best", "maze-goals", "scaling", "goal-query"}
+"""The other stages' tables come from the training code of 0.2.0 and 0.3.0."""
 OUTDATED = pytest.mark.xfail(reason="made before the training code was rewritten", strict=True)
 
 
