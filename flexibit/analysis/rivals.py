@@ -121,7 +121,8 @@ def usual_number(practice: Cases, cases: Cases, column: int) -> np.ndarray:
     known = practice.data
     is_known = ~np.isnan(known.tokens[:, column])
     values = known.tokens[is_known, column]
-    powers = np.column_stack([values - values.mean(), (values - values.mean()) ** 2])
+    centred = values - values.mean()
+    powers = np.column_stack([centred, centred**2])
     shift, square = mean_by_timestep(known.timesteps[is_known], powers, powers.mean(0), cases).T
     return np.column_stack([values.mean() + shift, (square - shift**2) ** 0.5])
 
