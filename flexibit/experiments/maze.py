@@ -28,8 +28,9 @@ STARTS = 200
 TEST_SEED = 5000
 # One schedule for every row, ending where it ends: no checkpoint is ever chosen.
 RECIPE = Recipe(rate=0.012, decay=0.05, anneal=True, context=5)
-STEPS = {"transformer": 6400, "causal": 6200, "mlp": 3100, "gru": 5200, "all": 5500, "random": 5100}
-"""By backbone, or for a mixture by its name: the steps that take as long as our default does."""
+STEPS = {"transformer": 8800, "causal": 8800, "mlp": 4300, "gru": 7100, "all": 5300, "random": 4700}
+"""By backbone, or for a mixture by its name: the steps that take as long as our default does, on
+the processor that made the stored table."""
 TASKS = {"bc": "cloning", "reward": "reward"}
 BOTH = masks.mixture("bc", "reward")
 
