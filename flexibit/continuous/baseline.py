@@ -125,10 +125,15 @@ def and_reversed(array: np.ndarray) -> np.ndarray:
     return np.concatenate([array, array[..., ::-1]], -2)
 
 
-def latest_shown(
-    residuals: np.ndarray, times: np.ndarray, stride: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+class Latest(NamedTuple):
     """For each step: the latest residual that is shown, its own change, and the lag since then."""
+
+    residual: np.ndarray
+    change: np.ndarray
+    lag: np.ndarray
+
+
+def latest_shown(residuals: np.ndarray, times: np.ndarray, stride: np.ndarray) -> Latest:
     changes = np.full_like(residuals, np.nan)
     is_adjacent = abs(times[:, 1:] - times[:, :-1]) == 1
     changes[..., 1:] = np.where(is_adjacent, residuals[..., 1:] - residuals[..., :-1], np.nan)
@@ -136,7 +141,16 @@ def latest_shown(
     flat = np.arange(residuals.size).reshape(residuals.shape)
     latest = np.maximum.accumulate(np.where(np.isnan(residuals), flat[..., :1], flat), -1)
     latest_times = times.take(latest % times.size)  # the times have no axis for the K columns
-    return residuals.take(latest), changes.take(latest), times - latest_times
+    return Latest(residuals.take(latest), changes.take(latest), times - latest_times)
+
+
+def carry(latest: Latest, fit: Regression, slope: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each step's forecast of its residual, and the variance of that."""
+    is_alone = np.isnan(latest.change)
+    with_change = fit.persistence * latest.residual + fit.momentum * latest.change
+    forecast = np.where(is_alone, fit.persistence_alone * latest.residual, with_change)
+    forecast -= fit.trend_lost * slope * latest.lag
+    return forecast, np.where(is_alone, fit.variance_alone, fit.variance)
 
 
 @dataclass(frozen=True)
@@ -233,29 +247,31 @@ class Baselines:
         ahead = np.s_[:, : len(times)]
         back = np.s_[:, len(times) :, ::-1]
         residuals, times, table = map(and_reversed, (residuals, times, table))
-        residual, change, lag = latest_shown(residuals, times, self.settings.stride)
-        first_row = (3 * np.arange(len(self.each))[:, None, None] + table) * (MAX_LAG + 1)
-        fit = Regression(*self.by_lag.take(first_row + np.minimum(abs(lag), MAX_LAG), 1))
-        with_change = fit.persistence * residual + fit.momentum * change
-        forecast = np.where(np.isnan(change), fit.persistence_alone * residual, with_change)
-        forecast -= fit.trend_lost * self.settings.slope * lag
-        variance = np.where(np.isnan(change), fit.variance_alone, fit.variance)
+        latest = latest_shown(residuals, times, self.settings.stride)
+        fit = self.regressions(table, latest.lag)
+        forecast, variance = carry(latest, fit, self.settings.slope)
         if self.controls is not None:
-            controlled = with_controls(self.controls, residual[ahead], change[ahead], actions)
-            applies = (lag[ahead] == 1) & ~np.isnan(controlled)
+            before = Latest(*(part[ahead] for part in latest))
+            controlled = with_controls(self.controls, before, actions)
+            applies = (before.lag == 1) & ~np.isnan(controlled)
             np.copyto(forecast[ahead], controlled, where=applies)
             np.copyto(variance[ahead], self.controls[-1, :, None, None], where=applies)
-        precision = ~np.isnan(residual) / np.maximum(variance, 1e-21)
+        precision = ~np.isnan(latest.residual) / np.maximum(variance, 1e-21)
         weighted = np.where(precision > 0, precision * forecast, 0)
         parts = weighted, precision, precision * (1 - fit.persistence_alone**2)
         return Message(*(part[ahead] for part in parts)), Message(*(part[back] for part in parts))
 
+    def regressions(self, table: np.ndarray, lag: np.ndarray) -> Regression:
+        """Look up each step's, so that every field is an array."""
+        first_row = (3 * np.arange(len(self.each))[:, None, None] + table) * (MAX_LAG + 1)
+        return Regression(*self.by_lag.take(first_row + np.minimum(abs(lag), MAX_LAG), 1))
 
-def with_controls(
-    controls: np.ndarray, residual: np.ndarray, change: np.ndarray, actions: np.ndarray
-) -> np.ndarray:
-    """``[K, B, T]``: each step's residual, if ``residual`` and ``change`` are the step before's."""
-    of_residual, of_change, *_, constant, _ = controls[..., None, None]
-    forecast = of_residual * residual + of_change * change + constant
-    forecast[..., 1:] += np.inner(controls[2:-2].T, actions[:, :-1])
+
+def with_controls(controls: np.ndarray, latest: Latest, actions: np.ndarray) -> np.ndarray:
+    """``[K, B, T]``: each step's residual, if the latest one is that of the step before."""
+    of_residual, of_change = controls[:2, :, None, None]
+    of_actions = controls[2:-2].T
+    constant = controls[-2, :, None, None]
+    forecast = of_residual * latest.residual + of_change * latest.change + constant
+    forecast[..., 1:] += np.inner(of_actions, actions[:, :-1])
     return forecast

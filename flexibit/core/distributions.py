@@ -96,7 +96,10 @@ class Categorical:
 
 
 def inverse_cdf(weights: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
-    """For uniforms ``[..., N]``, indices into the rows of ``[N, K]``, in proportion to weights."""
+    """For uniforms ``[..., N]``, indices into the rows of ``[N, K]``, in proportion to weights.
+
+    Every row must have a weight above zero.
+    """
     cumulative = weights.cumsum(-1)
     thresholds = uniforms * cumulative[:, -1]
     return (cumulative > thresholds[..., None]).argmax(-1)
