@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 import flexibit as fb
-from flexibit.experiments import reproduce, results
+from flexibit.core import training
+from flexibit.experiments import fingerprints, maze, reproduce, results
 
 SCRIPT = """
 import json, sys
@@ -18,15 +19,9 @@ from flexibit.experiments import reproduce, results
 stages = (reproduce.STAGES[name](results.read) for name in sys.argv[1:])
 print(json.dumps([reproduce.fingerprint_of(job for _, job in stage) for stage in stages]))
 """
-CURRENT = {"tuning", "fine-tuning", "sweep-500", "best", "maze-goals", "scaling", "goal-query"}
-"""The other stages' tables come from the training code of 0.2.0 and 0.3.0."""
-OUTDATED = pytest.mark.xfail(reason="made before the training code was rewritten", strict=True)
 
 
-@pytest.mark.parametrize(
-    "stage",
-    [each if each in CURRENT else pytest.param(each, marks=OUTDATED) for each in reproduce.STAGES],
-)
+@pytest.mark.parametrize("stage", reproduce.STAGES)
 def test_no_stored_table_is_stale(stage):
     assert reproduce.is_current(stage), f"Remake it with: make reproduce ONLY={stage}"
 
@@ -80,3 +75,12 @@ def test_neither_a_refactoring_nor_another_processor_does(tmp_path):
     ]
     stages = "overcooked-states", "maze-paths", "backbones"
     assert all(current_after(tmp_path, edits, *stages, ATEN_CPU_CAPABILITY="default"))
+
+
+def test_a_processor_that_trains_in_bfloat16_has_the_same_fingerprints(monkeypatch):
+    def checksum(has_bfloat16):
+        monkeypatch.setattr(training, "has_fast_bfloat16", lambda device: has_bfloat16)
+        fingerprints.probe.cache_clear()
+        return fingerprints.probe(maze.recorded, 100, "flexible", None, None).checksum
+
+    assert checksum(True) == checksum(False)
