@@ -102,8 +102,7 @@ standard error of a mean over them is typically {between_seeds.median():.3f}, an
 """)
 
 # %% [markdown]
-# This version of the library made the sweep at 500 trajectories. The smaller experiments at the end of this chapter
-# come from an earlier one. *Reproducing* says which, and how to remake them.
+# The results are stored. *Reproducing* says which version of the library made them, and how to remake them.
 #
 # ## Figure 6
 

@@ -507,7 +507,8 @@ it has to learn each rule anew at every timestep, and 500 trajectories are too f
 """,
     holds=by_backbone.excess["gru, 1 layer"]
     < by_backbone.excess["transformer"]
-    < by_backbone.excess[["causal", "mlp"]].min(),
+    < by_backbone.excess[["causal", "mlp"]].min()
+    and by_backbone.seconds["gru, 1 layer"] < by_backbone.seconds["transformer"],
 )
 
 # %% [markdown]
@@ -533,12 +534,12 @@ show(
     figure,
     "audit-memory",
     caption="""The shortened best recipe on episodes as recorded and spliced, and counting, with a moody teacher.""",
-    alt="Three panels of bars. With more data, the model trained on episodes as recorded becomes the lowest on cloning and on the future, while the spliced and counted ones barely improve.",
+    alt="Three panels of bars. With more data, the model trained on episodes as recorded becomes the lowest on cloning and on the future, while the spliced and counted ones improve far less.",
 )
 
 # %% [markdown]
 # Splicing joins keen beginnings to contrary endings, and so erases the very thing that there was to
-# learn. Ten times the data hardly helps it, and counting has the same flaw. The network that sees
+# learn. Ten times the data helps it little, and counting has the same flaw. The network that sees
 # episodes as recorded learns to read the mood, and with 5,000 it beats both where the mood matters
 # most. That is why `splice=True` is never the default. Even so, counting keeps the best mean here,
 # because it is nearly perfect on the tasks that the mood barely touches.

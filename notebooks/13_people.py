@@ -75,7 +75,7 @@ quote(kitchen_card=tally)
 say(
     f"""
     Of these {counts.sum()} comparisons, it {tally}. Its wins are mostly on the next step. Over longer spans the
-    shown steps say little, and nobody does much better than the usual value. The exception is the pot, where a
+    shown steps say little, and nobody does much better than the usual value. The main exception is the pot, where a
     state from many steps away says more than the model makes of it. The rest of this chapter asks about
     nearer steps, and adds a stronger rival.
     """,

@@ -15,8 +15,7 @@
 # and episodes are long? And is a bidirectional transformer any better at it than a plain network? This
 # chapter reproduces the Maze2D table of the paper's successor
 # ([Carroll et al., 2022b](https://arxiv.org/abs/2211.10869 "carroll2022unimask")). It runs from stored
-# results and a shipped model, so it needs no physics engine. Earlier versions of the library made those, as
-# *Reproducing* explains.
+# results and a shipped model, so it needs no physics engine.
 #
 # To run this chapter, go to your copy of the repository, with Python 3.11 or later. Run
 # `pip install ".[notebooks]"`, and then `jupyter lab notebooks`.
@@ -118,8 +117,8 @@ source(masks.act)
 
 # %% [markdown]
 # A goal is shown at any distance, in part or whole, and the return is kept up to date. After training, held-out
-# episodes decide how many steps the model acts on, which is its `memory`. For the shipped model that is two, just
-# enough to tell the ball's velocity.
+# episodes decide how many steps the model acts on, which is its `memory`. Here it takes at least two to tell
+# the ball's velocity.
 #
 # For the other questions, a window has ten slots that need not be in a row. It holds the step that is asked
 # about, and the nearest steps on each side that show anything. So the pin at step 200 is in view from
@@ -160,10 +159,13 @@ say(
     f"""
     **Practice in acting matters most, for cloning and for imagining.** Without it the clone falls from {shares.iloc[0]:.0%} of the teacher's
     return to {shares.min():.0%}, and the imagined paths that keep out of the walls fall from {clear.iloc[0]:.0%} to
-    {clear.min():.0%}. The other changes are too small to judge from one seed and 100 paths. Walls are a weak spot
+    {clear.min():.0%}. The other two changes leave the clone about as it was, but fewer of their paths keep clear, at least
+    on this one seed. Walls are a weak spot
     even with every ingredient: the real ball often bumps one, and an imagined ball may then sink in.
     """,
-    holds=shares.idxmin() == clear.idxmin() == "no practice in acting",
+    holds=shares.idxmin() == clear.idxmin() == "no practice in acting"
+    and clear.idxmax() == "all ingredients"
+    and (abs(shares.iloc[2:] - shares.iloc[0]) < 0.03).all(),
 )
 
 # %% [markdown]
@@ -277,42 +279,46 @@ say(
 # - **MiniGrid** is the stock environment, with an expert who errs one time in five. **CartPole** and **Acrobot** are
 #   Gymnasium's tasks of balancing a pole and swinging up an arm. In both, a higher return is better.
 #
-# The maze's figures are means of three seeds, and those of the next four worlds are means of two. The last three
-# played no part in choosing the defaults, and have one seed each.
+# The figures of the first four worlds are means of two seeds. The last three played no part in choosing the
+# defaults, and have one seed each. An earlier version of the library made this table, as *Reproducing* explains.
 
 # %% tags=["hide-input"]
-# Table: the defaults in eight worlds
+# Table: the defaults in seven worlds
 bench = results.read("defaults", results.BENCHMARKS)
 rows = bench[bench.part == "acting"]
 acting = rows.pivot_table("value", ["world", "measure"], "who", sort=False)
-table = acting[["default", "teacher", "MLP", "counted"]].rename(columns={"MLP": "small MLP"})
+table = acting.drop("Maze2D")[["default", "teacher", "MLP", "counted"]]
+table = table.rename(columns={"MLP": "small MLP"})
 table.map(lambda x: "" if pd.isna(x) else f"{x:.3g}").rename_axis(columns=None)
 
 # %% tags=["remove-cell"]
 # Code: the figures for the front page
-maze = acting.loc["Maze2D", "share of the teacher's return"]
-quote(maze_default=f"{maze['default']:.0%}", maze_mlp=f"{maze['MLP']:.0%}")
+clones = runs.query("model == 'Our default' and task == 'cloning'")
+our_share = (clones["return"] / clones.teacher).mean()
+mlp = acting.MLP["Maze2D"]
+mlp_share = mlp["share of the teacher's return"]
+quote(maze_default=f"{our_share:.0%}", maze_mlp=f"{mlp_share:.0%}")
 
 # %% tags=["remove-input"]
-# Text: close to the small MLP
+# Text: behind the small MLP in the maze
 say(
     f"""
-**The default is close to the small MLP.** In the maze it gets {maze["default"]:.0%} of the teacher's return, against
-{maze["MLP"]:.0%}. There the MLP trains in {acting.MLP["Maze2D", "seconds of training"]:.0f} seconds and the default in
-{acting.default["Maze2D", "seconds of training"]:.0f}, but the MLP must be trained anew for each job,
-and it answers no other question.
+**In the maze, the small MLP is the better clone.** On the same episodes and starts, over three seeds, it gets
+{mlp_share:.0%} of the teacher's return, and the default {our_share:.0%}. It also trains in less than half the time. But it must be
+trained anew for each job, and it answers no other question.
 """,
-    holds=abs(maze["MLP"] - maze["default"]) < 0.03,
+    holds=mlp_share > our_share + 0.03
+    and 2 * mlp["seconds of training"] < clones.training_s.mean(),
 )
 
 # %% [markdown]
 # ## Summary
 #
-# - With every default, the model clones the maze's teacher about as well as an MLP that does nothing else.
+# - With every default, the model earns most of the maze teacher's return, but less than an MLP that does nothing else.
 # - It reaches a goal that the query names in the ring and in MiniGrid, but not in the maze. There it follows only a goal
 #   that is part of the state.
 # - What matters most for acting is practice at it, and not bidirectional attention.
-# - The same weights imagine smooth paths along the corridors, though a quarter of them enter a wall.
+# - The same weights imagine smooth paths along the corridors, though many of them enter a wall.
 #
 # ## Exercises
 #
@@ -327,9 +333,9 @@ across = marginals["action_0"][0]  # a mean and a deviation
 up = marginals["action_1"][0]
 say(
     f"""
-    Diagonally, down and to the left. The push along y is {up[0]:.1f} ± {up[1]:.1f}, where −1 is the hardest, and along x
+    Down, and a little to the left. The push along y is {up[0]:.1f} ± {up[1]:.1f}, where −1 is the hardest, and along x
     it is {across[0]:.1f} ± {across[1]:.1f}. The teacher would push straight down on average, so the push to the left is the
     model's mistake.
     """,
-    holds=up[0] < -0.5 and across[0] < -0.3,
+    holds=up[0] < -0.5 < across[0] < -0.1,
 )

@@ -12,8 +12,8 @@
 # # Reproducing
 #
 # Every number and figure in this book comes from code in its repository. Short computations run
-# when the book is built. Long ones are stored, and one command remakes them. **Some of the stored ones were
-# made by earlier versions of the library**, and this chapter says which.
+# when the book is built. Long ones are stored, and one command remakes them. This chapter says which version of the
+# library made each.
 #
 # To run this chapter, go to your copy of the repository, with Python 3.11 or later. Run
 # `pip install ".[notebooks]"`, and then `jupyter lab notebooks`.
@@ -82,25 +82,20 @@ about = {name: results.provenance(name, folder or results.SHIPPED) for name in S
 stages = pd.DataFrame(about).T
 lines = ["| Stage, version and processor time | What it feeds |", "| --- | --- |"]
 for name, stage in stages.iterrows():
-    version = stage.flexibit.replace("; ", " and ").replace("not recorded", "an unrecorded one")
+    version = stage.flexibit.replace("; ", " and ")
     lines.append(f"| `{name}`<br>{version}, {stage.cpu_minutes:,.1f} min | {feeds[name]} |")
 say("\n".join(lines))
 
 # %% tags=["remove-input"]
 # Text: which version made the stages
-is_ours = stages.flexibit == fb.__version__
 say(
     f"""
-    This is version {fb.__version__}. It made {is_ours.sum()} of these {len(stages)} stages, and with them Figure 6 and both
-    DoorKey models. **The others were made by earlier versions.** This one trains differently in places, so if you remake
-    one of those, it may differ by more than the spread between seeds. Where a stage lists two versions, each made some of
-    its runs.
-
+    This is version {fb.__version__}, and it made all {len(stages)} of these stages.
     All the stages take about {stages.cpu_minutes.sum() / 60:.0f} processor hours, and the maze's need the `maze` extra.
     They ran on virtual AMD EPYCs with two cores and no GPU. `results.provenance(name)` gives a table's command,
     machine and packages.
     """,
-    holds=is_ours[["sweep-500", "best"]].all() and not is_ours.all(),
+    holds=(stages.flexibit == fb.__version__).all(),
 )
 
 # %% [markdown]
@@ -110,10 +105,9 @@ say(
 # A finished run is reused only if its **fingerprint** is the same. That is a digest of its settings, and a checksum
 # of a few updates of training on a few of its episodes. So the fingerprint changes with the data, the masks, the
 # network, the loss and the optimiser, and not with a renamed function. It does not cover the code that asks a
-# trained model questions. `make test` checks each table's fingerprint, and reports those of earlier
-# versions as expected failures.
+# trained model questions. `make test` checks each table's fingerprint.
 #
-# Training is not bit-stable between processors either. So after `make reproduce` or `make bench`, run
+# Training is not bit-stable between processors, and one that multiplies in bfloat16 itself trains in that. So after `make reproduce` or `make bench`, run
 # `make notebooks baselines`, or `make test` will report the changed numbers.
 #
 # ### Without the checkout, or on a cluster
@@ -137,6 +131,7 @@ say(
 # ## The benchmarks
 #
 # `make bench ONLY=training` runs one of these, and `results.read("training", results.BENCHMARKS)` opens its table.
+# **Some were made by earlier versions of the library**, which trained differently in places.
 
 # %% tags=["hide-input"]
 # Table: what each benchmark measures, and the version that made it
