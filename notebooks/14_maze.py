@@ -50,8 +50,9 @@ from flexibit.worlds.maze import FREE, cell_at
 # fb.rollout(model, Maze, n=100).returns.mean()
 # ```
 #
-# That model is shipped. It can also imagine, with no environment. Here we pin a start, and a place 200
-# steps later.
+# Such a model is shipped. Version 0.3.0 trained it, and it is better in the maze than the one that this version's
+# default gives, which is the clone in every figure and table below. It can also imagine, with no environment. Here we
+# pin a start, and a place 200 steps later.
 
 # %%
 model = fb.load("maze")
@@ -83,7 +84,7 @@ show(
     figure,
     "maze",
     live=True,
-    caption="""The first six test episodes, played by the teacher and by the greedy clone, and some imagined paths.""",
+    caption="""The first six test episodes, played by the teacher and by the greedy clone, and some paths that the shipped model imagines.""",
     alt="Three mazes with coloured paths. The clone's follow the same corridors as the teacher's, and the imagined ones wind along the corridors from the top left corner to a star.",
 )
 
@@ -98,7 +99,7 @@ teacher ends at its own star {arrived.teacher} times, and the
 clone {arrived.clone} times. A path that ends elsewhere has run out of time or taken a wrong turn.
 
 The imagined paths are drawn one number at a time, pushes and positions alike, and they keep mostly to the
-corridors. But nothing except the model stops them at a wall. The next figure counts how many keep clear.
+corridors. But nothing except the model stops them at a wall. The next figure counts how many keep clear, for models that this version trains.
 """,
     holds=np.mean([cell_at(x, y) in FREE for x, y in samples.tokens[:, :2]]) > 0.7,
 )
@@ -117,8 +118,8 @@ source(masks.act)
 
 # %% [markdown]
 # A goal is shown at any distance, in part or whole, and the return is kept up to date. After training, held-out
-# episodes decide how many steps the model acts on, which is its `memory`. Here it takes at least two to tell
-# the ball's velocity.
+# episodes decide how many steps the model acts on, which is its `memory`. For the shipped model that is two, just
+# enough to tell the ball's velocity.
 #
 # For the other questions, a window has ten slots that need not be in a row. It holds the step that is asked
 # about, and the nearest steps on each side that show anything. So the pin at step 200 is in view from
@@ -333,9 +334,9 @@ across = marginals["action_0"][0]  # a mean and a deviation
 up = marginals["action_1"][0]
 say(
     f"""
-    Down, and a little to the left. The push along y is {up[0]:.1f} ± {up[1]:.1f}, where −1 is the hardest, and along x
+    Diagonally, down and to the left. The push along y is {up[0]:.1f} ± {up[1]:.1f}, where −1 is the hardest, and along x
     it is {across[0]:.1f} ± {across[1]:.1f}. The teacher would push straight down on average, so the push to the left is the
     model's mistake.
     """,
-    holds=up[0] < -0.5 < across[0] < -0.1,
+    holds=up[0] < -0.5 and across[0] < -0.3,
 )
