@@ -375,8 +375,7 @@ shown.to_frame("SMC's evidence / exact, median").T
 # %% [markdown]
 # ## Against WebPPL
 #
-# `make bench` times the same three programs here and in real WebPPL, with `--no-debug`. The stored timings are of an
-# earlier version of the library, as *Reproducing* explains.
+# `make bench` times the same three programs here and in real WebPPL, with `--no-debug`.
 
 # %% tags=["remove-input"]
 # Text: what the timings show

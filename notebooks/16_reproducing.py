@@ -91,7 +91,8 @@ say("\n".join(lines))
 say(
     f"""
     This is version {fb.__version__}, and it made the tables of all {len(stages)} stages. **The shipped model `maze` is still
-    that of 0.3.0.** The stage of that name replaces it with a weaker one, which fails the test that it nears its teacher.
+    that of 0.3.0.** The stage `maze` replaces it with a weaker one, which fails the test that it nears its teacher.
+
     All the stages take about {stages.cpu_minutes.sum() / 60:.0f} processor hours, and the maze's need the `maze` extra.
     They ran on virtual AMD EPYCs with two cores and no GPU. `results.provenance(name)` gives a table's command,
     machine and packages.
