@@ -51,7 +51,7 @@ from flexibit.worlds.maze import FREE, cell_at
 # ```
 #
 # Such a model is shipped. Version 0.3.0 trained it, and it is better in the maze than the one that this version's
-# default gives, which is the clone in every figure and table below. It can also imagine, with no environment. Here we
+# default gives, which is the clone in the maze's figures and tables below. It can also imagine, with no environment. Here we
 # pin a start, and a place 200 steps later.
 
 # %%
@@ -296,8 +296,7 @@ table.map(lambda x: "" if pd.isna(x) else f"{x:.3g}").rename_axis(columns=None)
 # Code: the figures for the front page
 clones = runs.query("model == 'Our default' and task == 'cloning'")
 our_share = (clones["return"] / clones.teacher).mean()
-mlp = acting.MLP["Maze2D"]
-mlp_share = mlp["share of the teacher's return"]
+mlp_share = acting.MLP["Maze2D", "share of the teacher's return"]
 quote(maze_default=f"{our_share:.0%}", maze_mlp=f"{mlp_share:.0%}")
 
 # %% tags=["remove-input"]
@@ -305,11 +304,10 @@ quote(maze_default=f"{our_share:.0%}", maze_mlp=f"{mlp_share:.0%}")
 say(
     f"""
 **In the maze, the small MLP is the better clone.** On the same episodes and starts, over three seeds, it gets
-{mlp_share:.0%} of the teacher's return, and the default {our_share:.0%}. It also trains in less than half the time. But it must be
+{mlp_share:.0%} of the teacher's return, and the default {our_share:.0%}. But the MLP must be
 trained anew for each job, and it answers no other question.
 """,
-    holds=mlp_share > our_share + 0.03
-    and 2 * mlp["seconds of training"] < clones.training_s.mean(),
+    holds=mlp_share > our_share + 0.03,
 )
 
 # %% [markdown]

@@ -109,7 +109,8 @@ say(
 # network, the loss and the optimiser, and not with a renamed function. It does not cover the code that asks a
 # trained model questions. `make test` checks each table's fingerprint.
 #
-# Training is not bit-stable between processors, and one that multiplies in bfloat16 itself trains in that. So after `make reproduce` or `make bench`, run
+# Training is not bit-stable between processors, and it runs in bfloat16 on those that support that natively.
+# So after `make reproduce` or `make bench`, run
 # `make notebooks baselines`, or `make test` will report the changed numbers.
 #
 # ### Without the checkout, or on a cluster

@@ -136,6 +136,7 @@ def training_loop(
     """
     learner = copy.deepcopy(model).train()
     muon, adam = optimisers(learner, recipe)
+    # A model in double precision is one whose steps must be the same on every processor.
     in_bfloat16 = model.position.dtype == torch.float32 and has_fast_bfloat16(model.position.device)
     dropout_seeds = np.random.default_rng([seed, age]).integers(2**31, size=recipe.steps).tolist()
     for step, dropout_seed in enumerate(dropout_seeds, 1):
