@@ -23,7 +23,7 @@
 # This chapter draws the paper's ten masking schemes, explains why its random one works, and adds an
 # eleventh.
 #
-# To run this chapter, go to your copy of the repository, with Python 3.11 or later. Run
+# To run this chapter, go to your copy of the repository, with Python 3.14 or later. Run
 # `pip install ".[notebooks]"`, and then `jupyter lab notebooks`.
 
 # %% tags=["parameters"]

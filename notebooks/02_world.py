@@ -15,7 +15,7 @@
 # computed. The paper's is small enough. This chapter introduces it, the teacher whose behaviour the
 # models learn, and the exact inference that the rest of the book checks them against.
 #
-# To run this chapter, go to your copy of the repository, with Python 3.11 or later. Run
+# To run this chapter, go to your copy of the repository, with Python 3.14 or later. Run
 # `pip install ".[notebooks]"`, and then `jupyter lab notebooks`.
 
 # %% tags=["parameters"]

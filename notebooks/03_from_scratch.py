@@ -19,7 +19,7 @@
 # The library supplies only the world, the exact answers to check against, and the pictures. Near the
 # end, a ten-line wrapper lets its tools score our network and run it in the world.
 #
-# To run this chapter, go to your copy of the repository, with Python 3.11 or later. Run
+# To run this chapter, go to your copy of the repository, with Python 3.14 or later. Run
 # `pip install ".[notebooks]"`, and then `jupyter lab notebooks`.
 
 # %% tags=["parameters"]

@@ -15,7 +15,7 @@
 # what does the library add? This chapter leads you into its source, and then trains a model on random masks while we
 # watch each task's loss fall towards its Bayes floor.
 #
-# To run this chapter, go to your copy of the repository, with Python 3.11 or later. Run
+# To run this chapter, go to your copy of the repository, with Python 3.14 or later. Run
 # `pip install ".[notebooks]"`, and then `jupyter lab notebooks`.
 
 # %% tags=["parameters"]

@@ -14,7 +14,7 @@
 # The paper's Figure 3 shows one model answering five kinds of question, with one picture each. A
 # picture can be lucky, so this chapter redraws all five and asks how often each kind succeeds.
 #
-# To run this chapter, go to your copy of the repository, with Python 3.11 or later. Run
+# To run this chapter, go to your copy of the repository, with Python 3.14 or later. Run
 # `pip install ".[notebooks]"`, and then `jupyter lab notebooks`.
 
 # %% tags=["parameters"]

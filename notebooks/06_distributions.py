@@ -15,7 +15,7 @@
 # ways that no single path reveals. The paper looks at them and finds that they "seem plausible".
 # This chapter puts them beside the truth.
 #
-# To run this chapter, go to your copy of the repository, with Python 3.11 or later. Run
+# To run this chapter, go to your copy of the repository, with Python 3.14 or later. Run
 # `pip install ".[notebooks]"`, and then `jupyter lab notebooks`.
 
 # %% tags=["parameters"]

@@ -16,7 +16,7 @@
 # may then be **fine-tuned**, which is to train it some more on one task alone. We repeat that experiment, add error
 # bars, and give each of the paper's claims a verdict.
 #
-# To run this chapter, go to your copy of the repository, with Python 3.11 or later. Run
+# To run this chapter, go to your copy of the repository, with Python 3.14 or later. Run
 # `pip install ".[notebooks]"`, and then `jupyter lab notebooks`.
 
 # %% tags=["parameters"]

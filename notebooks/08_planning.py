@@ -17,7 +17,7 @@
 # language WebPPL. We write them in Python, take the step that the note ends on, and check every
 # method against the exact answer.
 #
-# To run this chapter, go to your copy of the repository, with Python 3.11 or later. Run
+# To run this chapter, go to your copy of the repository, with Python 3.14 or later. Run
 # `pip install ".[notebooks]"`, and then `jupyter lab notebooks`.
 
 # %% tags=["parameters"]

@@ -15,7 +15,7 @@
 # afresh each time. FlexiBiT has paid in advance, by training. This chapter sets the two against
 # each other, and then joins them.
 #
-# To run this chapter, go to your copy of the repository, with Python 3.11 or later. Run
+# To run this chapter, go to your copy of the repository, with Python 3.14 or later. Run
 # `pip install ".[notebooks]"`, and then `jupyter lab notebooks`.
 
 # %% tags=["parameters"]

@@ -16,7 +16,7 @@
 # is in a world with no luck in it. This chapter shows exactly how it fails in the others, and then mends
 # it twice: once with a program, and once from data alone.
 #
-# To run this chapter, go to your copy of the repository, with Python 3.11 or later. Run
+# To run this chapter, go to your copy of the repository, with Python 3.14 or later. Run
 # `pip install ".[notebooks]"`, and then `jupyter lab notebooks`.
 
 # %% tags=["parameters"]

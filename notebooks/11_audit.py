@@ -15,7 +15,7 @@
 # measure them. This chapter builds a better model from the same 500 trajectories, and audits it
 # beside the plain one and a rival with no network at all.
 #
-# To run this chapter, go to your copy of the repository, with Python 3.11 or later. Run
+# To run this chapter, go to your copy of the repository, with Python 3.14 or later. Run
 # `pip install ".[notebooks]"`, and then `jupyter lab notebooks`.
 
 # %% tags=["parameters"]

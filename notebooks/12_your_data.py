@@ -25,7 +25,7 @@
 # The defaults were tuned with these two tables in view, so expect a little less on your own. The last
 # section tries them on a table that we had never seen.
 #
-# To run this chapter, go to your copy of the repository, with Python 3.11 or later. Run
+# To run this chapter, go to your copy of the repository, with Python 3.14 or later. Run
 # `pip install ".[notebooks]"`, and then `jupyter lab notebooks`.
 
 # %% tags=["parameters"]

@@ -15,7 +15,7 @@
 # people? This chapter asks four questions about pairs of people playing the cooking game Overcooked,
 # and scores each answer beside the simplest rivals.
 #
-# To run this chapter, go to your copy of the repository, with Python 3.11 or later. Run
+# To run this chapter, go to your copy of the repository, with Python 3.14 or later. Run
 # `pip install ".[notebooks]"`, and then `jupyter lab notebooks`.
 
 # %% tags=["parameters"]

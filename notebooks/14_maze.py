@@ -17,7 +17,7 @@
 # ([Carroll et al., 2022b](https://arxiv.org/abs/2211.10869 "carroll2022unimask")). It runs from stored
 # results and a shipped model, so it needs no physics engine.
 #
-# To run this chapter, go to your copy of the repository, with Python 3.11 or later. Run
+# To run this chapter, go to your copy of the repository, with Python 3.14 or later. Run
 # `pip install ".[notebooks]"`, and then `jupyter lab notebooks`.
 
 # %% tags=["parameters"]

@@ -17,7 +17,7 @@
 # swaps the transformer for another network, and looks inside a trained model. Then it shows that FlexiBiT
 # is what is now called a masked diffusion model, and measures the cost of sampling from it in few passes.
 #
-# To run this chapter, go to your copy of the repository, with Python 3.11 or later. Run
+# To run this chapter, go to your copy of the repository, with Python 3.14 or later. Run
 # `pip install ".[notebooks]"`, and then `jupyter lab notebooks`.
 
 # %% tags=["parameters"]

@@ -15,7 +15,7 @@
 # when the book is built. Long ones are stored, and one command remakes them. This chapter says which version of the
 # library made each.
 #
-# To run this chapter, go to your copy of the repository, with Python 3.11 or later. Run
+# To run this chapter, go to your copy of the repository, with Python 3.14 or later. Run
 # `pip install ".[notebooks]"`, and then `jupyter lab notebooks`.
 
 # %% tags=["parameters"]
@@ -32,7 +32,7 @@ from flexibit.experiments.reproduce import STAGES
 # %% [markdown]
 # ## Commands
 #
-# You need Python 3.11 or later, and make. Each command first sets up `.venv`, if it has to.
+# You need Python 3.14 or later, and make. Each command first sets up `.venv`, if it has to.
 #
 # | Command | What it does |
 # | --- | --- |

@@ -22,15 +22,15 @@ ADDRESS = "FLEXIBIT_REPOSITORY"
 """The one setting that names the repository, such as https://github.com/OWNER/NAME."""
 BINDER = "https://mybinder.org"
 INSTALL = """\
-To run this chapter, go to your copy of the repository, with Python 3.11 or later. Run
+To run this chapter, go to your copy of the repository, with Python 3.14 or later. Run
 `pip install ".[notebooks]"`, and then `jupyter lab notebooks`."""
 """What each chapter says in the repository. The book puts its own instructions in its place."""
 DOWNLOADED = """\
 To run this chapter, give these commands in the folder that holds it, in a virtual environment with
-Python 3.11 or later:"""
+Python 3.14 or later:"""
 ON_THE_PAGE = """\
 To run this chapter, <a href="../_sources/notebooks/{name}" download>download it</a>.
-Then give these commands in the same folder, in a virtual environment with Python 3.11 or later:"""
+Then give these commands in the same folder, in a virtual environment with Python 3.14 or later:"""
 
 CPU_TORCH = """\
 On Linux, that brings torch's CUDA build, of several gigabytes. For the small CPU build, first run

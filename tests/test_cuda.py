@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import flexibit as fb
+from benchmarks.worlds import Lock
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 
@@ -42,3 +43,33 @@ def test_every_query_gives_what_the_processor_does(world, data, best):
     ]
     for question in questions:
         assert question(there) == pytest.approx(question(best), abs=1e-3)
+
+
+def test_long_episodes_of_real_numbers_give_what_the_processor_does():
+    here, there = fb.load("maze"), fb.load("maze", device="cuda")
+    query = fb.Query(x={0: -2.5, 30: -2.0}, y={0: 2.5}, goal_x={0: -0.5}, goal_y={0: 0.5})
+    paths = fb.sample(here, query, n=3, steps=40)
+    event = fb.Query(y={20: 2.5})
+    questions = [
+        lambda model: fb.marginals(model, query, steps=40)["x"],
+        lambda model: fb.sample(model, query, n=3, steps=40).tokens,
+        lambda model: fb.forecast(model, paths, 5).select_dtypes("number").to_numpy(),
+        lambda model: fb.probability(model, event, query, steps=40, samples=200).value,
+        lambda model: fb.compare(model, paths, paths).model.to_numpy(),
+    ]
+    for question in questions:
+        assert question(there) == pytest.approx(question(here), abs=0.05, nan_ok=True)
+
+
+def test_a_model_is_improved_there():
+    data = fb.Trajectories.from_env(Lock(), None, 1000)
+    clone = fb.train(data, steps=200, device="cuda", progress=False)
+    better = fb.improve(clone, data, progress=False)
+    assert fb.rollout(better, Lock, n=20).terminated.all()
+
+
+def test_a_sweep_runs_there(data, tmp_path):
+    small = {"tasks": ["bc"], "seeds": 1, "recipe": fb.Recipe(steps=30), "workers": 2}
+    table = fb.sweep(data, **small, runs=tmp_path, device="cuda", progress=False)
+    assert np.isfinite(table.loss).all()
+    assert torch.cuda.get_device_name() in next(tmp_path.glob("*.json")).read_text()
