@@ -97,10 +97,15 @@ def row_job(
     )
 
 
-def table(read: Read) -> Jobs:
+def defaults(read: Read) -> Jobs:
     for seed in range(SEEDS):
         ship = {"ship": "maze"} if seed == 0 else {}
         yield {"model": "Our default", "seed": seed, **ship}, default(seed)
+
+
+def rivals(read: Read) -> Jobs:
+    """The table's other rows. They are a stage apart, as the default does not affect them."""
+    for seed in range(SEEDS):
         rows = [("Single-task", row_job(seed, task)) for task in TASKS]
         for name, scheme in ("Multi-task", "all"), ("Random masks", "random"):
             rows.append((name, row_job(seed, scheme)))

@@ -1,7 +1,7 @@
 """The terms of the loss, each a stream of masked batches for the core's training loop.
 
-The first is the scheme, on windows that may skip steps. The second, if any, is practice in acting,
-on windows of every length. The chapter is *A maze, and the rivals*.
+The first is the scheme, on windows that may skip steps. The others, if any, are practice in acting,
+on the shortest windows and on longer ones. The chapter is *A maze, and the rivals*.
 """
 
 from __future__ import annotations
@@ -28,9 +28,9 @@ from .recipe import Recipe
 BATCHES_AT_ONCE = 8  # making several together spares NumPy's cost for each call
 AT_THE_START = 0.1  # of skipping windows. Every sample, and most queries, begin there
 HIDDEN_TIME = 0.15  # of snippets lose their clock, and as many their date, as some questions do
-SHORTEST_SHARE = 0.5  # of the batches for acting have the shortest window, which most worlds need
 SHORT_WINDOW_COST = 0.21  # of a whole one. The scheme makes way for that much acting
 MIN_SHARE = 0.25  # of a batch, however costly its windows. From fewer, a rare cue is not learned
+LONG_WINDOW_WEIGHT = 2  # with less, a cue from far back is found late or never
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Objective:
         scheme: draws its masks.
         lengths: that its windows may have. Each batch takes one at random.
         reach: the most timesteps that a window may span.
-        share: its snippets in each step, as a multiple of the recipe's batch, at the least length.
+        share: its snippets in each step, as a multiple of the recipe's batch.
         weight: of its loss.
     """
 
@@ -51,10 +51,9 @@ class Objective:
     share: float = 1
     weight: float = 1
 
-    def count(self, snippets: int, length: int) -> int:
-        """This term's share of so many snippets. Longer ones are fewer, so as to cost the same."""
-        at_equal_cost = self.share * min(self.lengths) / length
-        return math.ceil(snippets * max(at_equal_cost, min(self.share, MIN_SHARE)))
+    def count(self, snippets: int) -> int:
+        """This term's share of so many snippets."""
+        return math.ceil(snippets * self.share)
 
     def draw(
         self, data: Episodes, first_rows: np.ndarray, length: int, rng: np.random.Generator
@@ -70,28 +69,37 @@ class Objective:
         rng = np.random.default_rng(seed)
         for length in sorted(set(self.lengths)):
             share = self.lengths.count(length) / len(self.lengths)
-            size = self.count(math.ceil(share * snippets), length)
+            size = self.count(math.ceil(share * snippets))
             first_rows = np.resize(rng.permutation(data.windows(length)), size)
             yield self.draw(data, first_rows, length, rng)
 
 
 def objectives(scheme: str | Scheme, recipe: Recipe, memory: int | None = None) -> list[Objective]:
-    """Once the ``memory`` is known, acting is practised on the windows of that alone."""
+    share = max(1 - SHORT_WINDOW_COST * (recipe.acting or 0), MIN_SHARE)
+    inference = Objective(scheme, (recipe.context or 1,), recipe.reach or 0, share)
+    return [inference, *acting_objectives(recipe, memory)]
+
+
+def acting_objectives(recipe: Recipe, memory: int | None) -> list[Objective]:
+    """Once the ``memory`` is known, acting is practised on the windows of that alone.
+
+    Until then, every step has a large batch of the shortest windows, which are all that most
+    worlds need, and a small one of longer windows, in case this world needs more.
+    """
+    if not recipe.acting:
+        return []
     context = recipe.context or 1
-    acting = recipe.acting or 0
     shortest = min(SHORTEST_POLICY_WINDOW, context)
-    share = max(1 - SHORT_WINDOW_COST * acting, MIN_SHARE)
-    terms = [Objective(scheme, (context,), recipe.reach or 0, share)]
-    if acting:
-        longer = tuple(range(shortest + 1, context + 1))
-        repeats = max(round(len(longer) * SHORTEST_SHARE / (1 - SHORTEST_SHARE)), 1)
-        lengths = (shortest,) * repeats + longer
-        if memory is not None:
-            lengths = (max(memory, shortest),)
-            acting *= shortest / lengths[0]
-        weight = 1 if recipe.acting_weight is None else recipe.acting_weight
-        terms.append(Objective("act", lengths, 0, acting, weight))
-    return terms
+    weight = 1 if recipe.acting_weight is None else recipe.acting_weight
+    length = max(memory or shortest, shortest)
+    main = Objective("act", (length,), share=recipe.acting * shortest / length, weight=weight)
+    if memory is not None or context == shortest or not weight:
+        return [main]
+    between = tuple(range(shortest + 1, context))
+    # Half of them fill the context, since only those are sure to hold a cue.
+    lengths = between + (context,) * max(len(between), 1)
+    share = min(recipe.acting, MIN_SHARE)
+    return [main, Objective("act", lengths, share=share, weight=LONG_WINDOW_WEIGHT)]
 
 
 def skills_of(terms: list[Objective], data: Episodes, seed: int) -> set[str]:
@@ -129,7 +137,7 @@ def batches(
 
     def of_length(length: int) -> Iterator[Batch]:
         first_rows = data.windows(length)
-        size = term.count(recipe.batch, length)
+        size = term.count(recipe.batch)
         while True:
             rows = rng.choice(first_rows, size * BATCHES_AT_ONCE)
             snippets, mask = term.draw(data, rows, length, rng)

@@ -61,7 +61,7 @@ class Recipe(core.Recipe):
         context: the steps in a window.
         reach: the most timesteps that a window may span. At the context, its steps are in a row.
         acting: the windows on which each step practises acting, as a multiple of the batch. That
-            is for windows of two steps. Longer ones come in smaller batches, of the same cost.
+            is for windows of two steps. Up to a quarter of a batch of longer ones is added.
         acting_weight: of their loss, beside the scheme's.
         memory: the steps that the model acts on. Where it practises acting, None measures it.
         clock: whether the model is told the timestep. Where windows skip, None measures that.
