@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+STUBS := .venv/stubs/numpy
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .PHONY: book test lint lab run handout notebooks baselines bench reproduce wheel-check setup
@@ -12,7 +13,7 @@ book: $(READY)  ## execute the notebooks and render the book into _build/html
 test: $(READY)  ## pytest, nbval, and the figure and browser tests
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
-lint: $(READY)
+lint: $(READY) $(STUBS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -52,3 +53,7 @@ $(READY): requirements.txt pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --requirement requirements.txt --editable .
 	touch $@
+
+# For mypy alone: see mypy_path in pyproject.toml.
+$(STUBS): | $(READY)
+	$(BIN)/pip install --quiet --no-deps --target $(@D) numpy==2.4.6

@@ -1,7 +1,5 @@
 """Run the benchmarks, or those that are named, one at a time on one thread."""
 
-from __future__ import annotations
-
 import argparse
 
 import torch

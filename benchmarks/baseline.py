@@ -1,7 +1,5 @@
 """The model and recipe of the authors' released code, on torch's stock layers and our masks."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

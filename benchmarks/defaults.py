@@ -4,8 +4,6 @@ The defaults were tuned on the maze, the ring, the lock, MiniGrid and DoorKey, w
 on tables like those of ``memory.py`` and ``cards.py``.
 """
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from functools import partial

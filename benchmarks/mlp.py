@@ -1,7 +1,5 @@
 """The plain rival: an MLP from the last two states, and a condition if any, to the action."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import gymnasium

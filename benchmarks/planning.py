@@ -1,7 +1,5 @@
 """Our samplers against real WebPPL, in processor seconds of inference alone."""
 
-from __future__ import annotations
-
 import json
 import shutil
 import subprocess

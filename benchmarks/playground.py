@@ -1,7 +1,5 @@
 """Milliseconds from a click in the playground until the page is laid out again, in Chromium."""
 
-from __future__ import annotations
-
 import shutil
 import tempfile
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Time and memory to load, train on and impute 100,000 steps, and on ten times as many."""
 
-from __future__ import annotations
-
 import time
 import tracemalloc
 from collections.abc import Callable

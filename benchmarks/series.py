@@ -1,7 +1,5 @@
 """Tables whose right answers are known, each ``[episodes, steps]``."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """How fast a training step is, against the fastest matrix product that torch has here."""
 
-from __future__ import annotations
-
 import resource
 import sys
 import time

@@ -1,7 +1,5 @@
 """Processor time to a mean excess of 0.30, for the released recipe and for ours."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """Small worlds unlike DoorKey, on which the defaults are measured and tested."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -50,9 +50,8 @@ from flexibit.worlds.maze import FREE, cell_at
 # fb.rollout(model, Maze, n=100).returns.mean()
 # ```
 #
-# Such a model is shipped. Version 0.3.0 trained it, and it is better in the maze than the one that this version's
-# default gives, which is the clone in the maze's figures and tables below. It can also imagine, with no environment. Here we
-# pin a start, and a place 200 steps later.
+# That model is shipped. It can also imagine, with no environment. Here we pin a start, and a place 200
+# steps later.
 
 # %%
 model = fb.load("maze")
@@ -84,7 +83,7 @@ show(
     figure,
     "maze",
     live=True,
-    caption="""The first six test episodes, played by the teacher and by the greedy clone, and some paths that the shipped model imagines.""",
+    caption="""The first six test episodes, played by the teacher and by the greedy clone, and some imagined paths.""",
     alt="Three mazes with coloured paths. The clone's follow the same corridors as the teacher's, and the imagined ones wind along the corridors from the top left corner to a star.",
 )
 
@@ -99,7 +98,7 @@ teacher ends at its own star {arrived.teacher} times, and the
 clone {arrived.clone} times. A path that ends elsewhere has run out of time or taken a wrong turn.
 
 The imagined paths are drawn one number at a time, pushes and positions alike, and they keep mostly to the
-corridors. But nothing except the model stops them at a wall. The next figure counts how many keep clear, for models that this version trains.
+corridors. But nothing except the model stops them at a wall. The next figure counts how many keep clear.
 """,
     holds=np.mean([cell_at(x, y) in FREE for x, y in samples.tokens[:, :2]]) > 0.7,
 )
@@ -109,8 +108,8 @@ corridors. But nothing except the model stops them at a wall. The next figure co
 #
 # The paper's masks teach a model to act on ten steps of history. With real-valued states that goes
 # wrong: the best guess at the next action is to repeat the last one, and a model that has learned that
-# ignores its goal. So the default also practises acting, on windows of every length up to
-# its context, and with the past actions hidden. This is the mask:
+# ignores its goal. So the default also practises acting, with the past actions hidden. Each update has many windows
+# of two steps, and a few longer ones in case the teacher remembers more. This is the mask:
 
 # %% tags=["remove-input"]
 # Source: practice in acting
@@ -203,7 +202,8 @@ say(
 # ## The table
 #
 # **Every row trains for about the same processor time** as our default does. A fine-tuned row spends half of it on
-# its mixture, and half on its task. Every row but ours sees five steps, encodes numbers in the same way, and lowers
+# its mixture, and half on its task. (Our default's own seconds below come from a slower machine than the others'.)
+# Every row but ours sees five steps, encodes numbers in the same way, and lowers
 # its learning rate in the same way. We score the weights that training ends with. Each of three seeds has its own 900
 # episodes,
 # its own pretraining and its own 200 test starts. For reward conditioning, we ask for 1.1 times the
@@ -217,7 +217,7 @@ say(
 
 # %% tags=["hide-input"]
 # Table: mean returns in the maze
-runs = results.read("maze")
+runs = pd.concat(map(results.read, ["maze", "maze-rivals"]), ignore_index=True)
 teacher = runs.groupby("seed").teacher.first()
 # Starts differ between seeds, so each return is scaled by how the teacher did on the same ones.
 runs["scaled"] = runs["return"] / runs.teacher * teacher.mean()
@@ -300,20 +300,20 @@ mlp_share = acting.MLP["Maze2D", "share of the teacher's return"]
 quote(maze_default=f"{our_share:.0%}", maze_mlp=f"{mlp_share:.0%}")
 
 # %% tags=["remove-input"]
-# Text: behind the small MLP in the maze
+# Text: level with the small MLP in the maze
 say(
     f"""
-**In the maze, the small MLP is the better clone.** On the same episodes and starts, over three seeds, it gets
+**In the maze, the default is level with the small MLP.** On the same episodes and starts, over three seeds, that gets
 {mlp_share:.0%} of the teacher's return, and the default {our_share:.0%}. But the MLP must be
 trained anew for each job, and it answers no other question.
 """,
-    holds=mlp_share > our_share + 0.03,
+    holds=abs(mlp_share - our_share) < 0.03,
 )
 
 # %% [markdown]
 # ## Summary
 #
-# - With every default, the model earns most of the maze teacher's return, but less than an MLP that does nothing else.
+# - With every default, the model clones the maze's teacher about as well as an MLP that does nothing else.
 # - It reaches a goal that the query names in the ring and in MiniGrid, but not in the maze. There it follows only a goal
 #   that is part of the state.
 # - What matters most for acting is practice at it, and not bidirectional attention.

@@ -70,7 +70,8 @@ feeds = {
     "overcooked": "the model `overcooked` and its scores, in *Real people*",
     "overcooked-states": "the games without actions, there",
     "overcooked-sweep": "its Figure 6",
-    "maze": "the model `maze` and the table of returns, in *A maze, and the rivals*",
+    "maze": "the model `maze` and its row of returns, in *A maze, and the rivals*",
+    "maze-rivals": "the other rows of that table",
     "maze-paths": "the paths of teacher and clone, there",
     "maze-goals": "its table of goals that a query names",
     "maze-ingredients": "its bars of ingredients",
@@ -90,9 +91,7 @@ say("\n".join(lines))
 # Text: which version made the stages
 say(
     f"""
-    This is version {fb.__version__}, and it made the tables of all {len(stages)} stages. **The shipped model `maze` is still
-    that of 0.3.0.** The stage `maze` replaces it with a weaker one, which fails the test that it nears its teacher.
-
+    This is version {fb.__version__}, and it made all {len(stages)} of these stages.
     All the stages take about {stages.cpu_minutes.sum() / 60:.0f} processor hours, and the maze's need the `maze` extra.
     They ran on virtual AMD EPYCs with two cores and no GPU. `results.provenance(name)` gives a table's command,
     machine and packages.
@@ -134,7 +133,7 @@ say(
 # ## The benchmarks
 #
 # `make bench ONLY=training` runs one of these, and `results.read("training", results.BENCHMARKS)` opens its table.
-# **Some were made by earlier versions of the library**, which trained differently in places.
+# **An earlier version of the library made `defaults`**, and it trained differently in places.
 
 # %% tags=["hide-input"]
 # Table: what each benchmark measures, and the version that made it
@@ -152,7 +151,7 @@ measures = {
 }
 lines = ["| Benchmark and version | What it measures |", "| --- | --- |"]
 for name, words in measures.items():
-    version = results.provenance(name, results.BENCHMARKS).get("flexibit", "not recorded")
+    version = results.provenance(name, results.BENCHMARKS)["flexibit"]
     lines.append(f"| `{name}`<br>{version} | {words} |")
 say("\n".join(lines))
 

@@ -1,7 +1,5 @@
 """Execute the chapters and render the book into ``_build/html``, touching no tracked file."""
 
-from __future__ import annotations
-
 import ast
 import json
 import os

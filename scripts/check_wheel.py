@@ -1,7 +1,5 @@
 """Install the wheel in a clean environment, and run the README and some chapters there."""
 
-from __future__ import annotations
-
 import re
 import shlex
 import subprocess

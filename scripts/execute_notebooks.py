@@ -1,7 +1,5 @@
 """Execute chapters with papermill, and rewrite their committed outputs; or run one differently."""
 
-from __future__ import annotations
-
 import argparse
 import ast
 import atexit
@@ -38,7 +36,7 @@ def find_a_home() -> None:
     """Jupyter, Matplotlib and Chromium warn or stop if they cannot write to the home folder."""
     try:
         tempfile.TemporaryFile(dir=Path.home()).close()
-    except (OSError, RuntimeError):
+    except OSError, RuntimeError:
         os.environ["HOME"] = tempfile.mkdtemp(prefix="flexibit-home-")
         atexit.register(shutil.rmtree, os.environ["HOME"], ignore_errors=True)
 
@@ -125,7 +123,7 @@ def execute_all(sources: Sequence[Path], root: Path) -> None:
 def value_of(text: str) -> Any:
     try:
         return ast.literal_eval(text)
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         return text
 
 

@@ -1,7 +1,5 @@
 """Write chapters without their solutions, for a class, beside the wheel that runs them."""
 
-from __future__ import annotations
-
 import argparse
 import os
 from collections.abc import Sequence

@@ -4,8 +4,6 @@ pip download --no-deps --no-binary :all: --no-build-isolation overcooked-ai==1.1
 python -m scripts.make_overcooked overcooked_ai-1.1.0.tar.gz
 """
 
-from __future__ import annotations
-
 import ast
 import hashlib
 import io

@@ -1,7 +1,5 @@
 """Write tickets.csv: a simulated help-desk log, with a row for each ticket on each day."""
 
-from __future__ import annotations
-
 import random
 
 import pandas as pd

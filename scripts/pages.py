@@ -4,8 +4,6 @@ A chapter holds only plain Markdown and cell outputs. Here its figures gain capt
 its computed prose becomes prose, and its citations, page names and terms become links.
 """
 
-from __future__ import annotations
-
 import base64
 import re
 from collections.abc import Sequence

@@ -119,9 +119,10 @@ def test_a_policy_keeps_its_memory_however_it_is_asked_unless_it_is_told_to_forg
     assert fb.rollout(model, lambda: Echo(5), n=50).returns.mean() < 14
 
 
-def test_the_default_remembers_a_cue_as_far_back_as_cloning_does():
-    data = fb.Trajectories.from_env(env := Password(), env.answer, 300)
-    model = fb.train(data, progress=False)  # in full, since the cue is found late, after a plateau
+@pytest.mark.parametrize("seed", [0, 10])
+def test_the_default_remembers_a_cue_as_far_back_as_cloning_does(seed):
+    data = fb.Trajectories.from_env(env := Password(), env.answer, 300, seed=seed)
+    model = fb.train(data, seed=seed, progress=False)  # in full, as the cue comes after a plateau
     assert model.memory >= 8 and fb.rollout(model, Password, n=50).returns.mean() > 2.7
 
 

@@ -44,7 +44,7 @@ def test_every_argument_and_result_is_explained(name):
         arguments = inspect.signature(thing).parameters if is_built_by_users else {}
     else:
         arguments = inspect.signature(thing).parameters
-        assert "Returns:" in text or thing.__annotations__["return"] in (None, "None")
+        assert "Returns:" in text or thing.__annotations__["return"] is None
     assert [
         each
         for each in arguments

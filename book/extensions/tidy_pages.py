@@ -1,7 +1,5 @@
 """A Sphinx extension that mends what Jupyter Book and Napoleon would get wrong in these pages."""
 
-from __future__ import annotations
-
 import html
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A Sphinx extension that gives the playground its scripts, and the shipped model's weights."""
 
-from __future__ import annotations
-
 import base64
 import json
 import math

@@ -4,8 +4,6 @@ Such a cell runs alone, so it makes its own imports. It may use the standard lib
 ``flexibit.planning`` the language, ``ListWorld`` and ``note``. They run in Pyodide, in a worker.
 """
 
-from __future__ import annotations
-
 import base64
 import io
 import json

@@ -1,7 +1,5 @@
 """Run one cell as Jupyter would, inside the page's worker, and send the page all that it shows."""
 
-from __future__ import annotations
-
 import ast
 import io
 import json

@@ -1,7 +1,5 @@
 """The report card's questions, and a predictor's answers to them. See *Bring your own data*."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any

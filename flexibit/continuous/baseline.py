@@ -12,8 +12,6 @@ That is done forwards and backwards in time, and the two are weighed by their pr
 ``fitting.py`` fits all this. The chapter is *Bring your own data*.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import cached_property

@@ -5,8 +5,6 @@ backtests: the curve is fitted to the rows before a date, and forecasts those af
 is carried as far as that bears out, and the band is that of the backtests' errors.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

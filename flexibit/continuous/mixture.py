@@ -5,8 +5,6 @@ stay put, and it gives only their weights: a narrow one on each atom, and one ov
 each side. The chapter is *A maze, and the rivals*.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import cached_property

@@ -28,7 +28,7 @@ class Components(NamedTuple):
     weights: np.ndarray
 
     @staticmethod
-    def of(belief: np.ndarray) -> "Components":
+    def of(belief: np.ndarray) -> Components:
         pairs = 2 * (belief.shape[-1] + 1) // 3
         others = belief[..., pairs:]
         weights = np.concatenate([1 - others.sum(-1, keepdims=True), others], -1)

@@ -6,8 +6,6 @@ negative numbers too. We call the result *transformed*. It is then *standardised
 deviation of the inliers, so that a rare large value does not blur the rest.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -8,8 +8,6 @@ a mask, missing from the data, or past an episode's end.
 A *timestep* counts from the start of an episode, and a *step* from the start of a snippet.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

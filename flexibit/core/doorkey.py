@@ -4,8 +4,6 @@ The agent and the key start on two cells of the left room. An episode always has
 earns its fall in distance to the goal: 1, 0 or -1. The data come from a noisy-rational teacher.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache

@@ -5,8 +5,6 @@ training. No predictor can expect a lower loss than the true posterior. The *exc
 higher it is. The chapters are *The DoorKey world* and *Which claims hold?*
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import zip_longest

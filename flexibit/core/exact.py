@@ -7,8 +7,6 @@ state together with the reward so far. The chapter is *The DoorKey world*.
 The batch is the last axis in here, where the sparse products want it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple

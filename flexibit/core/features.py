@@ -11,8 +11,6 @@ There is no mask token: a hidden token's inputs are all zero. A feature of your 
 Pass it to ``training.train(data, scheme, features=[*paper_features(data), HoldsKey()])``.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 

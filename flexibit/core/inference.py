@@ -8,8 +8,6 @@ autoregressively, by :func:`fill`. For a new way of decoding, write a ``Choose``
 The chapters are *One model, many questions* and *Distributions*.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 

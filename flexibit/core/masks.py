@@ -4,8 +4,6 @@ A *scheme* is a function that takes a :class:`Grid` and draws a :class:`Mask` fo
 batch. It says which tokens are shown and which are the targets. A token may be neither.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self

@@ -3,8 +3,6 @@
 The chapter is *The model and a training run*. :func:`train` puts the parts together.
 """
 
-from __future__ import annotations
-
 import copy
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -3,8 +3,6 @@
 It has no causal mask, as in BERT, so a step's answer can depend on later steps.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any

@@ -4,8 +4,6 @@ It is a Markov decision process with a fixed policy. A *state* here is the index
 world's own S states. A predictor sees only its tokens, and two states may have the same ones.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -4,18 +4,14 @@ The seasons are those that the time step implies: a day, a week and a year. None
 The chapter is *Bring your own data*.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 
 from . import clocks
 from .episodes import Episodes
 
-Data = TypeVar("Data", bound=Episodes)
 MIN_CYCLES = 1.5  # with fewer, a place in the season would only be a name for one row
 
 
@@ -64,7 +60,7 @@ class Calendar:
         starts_elsewhere = abs(origins - self.origin) > 0
         return ~(self.starts_together & starts_elsewhere)
 
-    def comparable(self, data: Data) -> Data:
+    def comparable[Data: Episodes](self, data: Data) -> Data:
         """The data, without their times if those say nothing of a place on this calendar."""
         if self.step is None or not data.has_time_step:
             return data

@@ -267,5 +267,5 @@ def _as_text(dates: Any, given: Any, rows: Any) -> Any:
     text = dates.strftime(form)
     if "%f" in form:  # it always writes six decimals
         text = text.str[: len(fullest)]
-    utc_offsets = map(str.removeprefix, given[rows], local[rows])
+    utc_offsets = map(str.removeprefix, given[rows], local[rows], strict=True)
     return text + pd.Index(utc_offsets)

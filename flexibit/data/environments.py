@@ -4,8 +4,6 @@ An episode of T actions has T + 1 states. Each action sits beside the state that
 final state has no action and no reward.
 """
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -74,13 +72,13 @@ class Translator:
         if "agent" not in self.schema.names:  # the factors are a dataset's, of observations alone
             get_attribute = None
         labels = self.grid_labels(observation, get_attribute)
-        tokens = map(Factor.token, self.schema.states, labels)
+        tokens = map(Factor.token, self.schema.states, labels, strict=True)
         return np.fromiter(tokens, float)
 
     def action(self, tokens: Iterable[float]) -> Any:
         """The action that these tokens stand for, clipped to the environment's space."""
-        values = map(Factor.label, self.schema.actions, tokens)
-        clipped = map(Factor.clip, self.schema.actions, values)
+        values = map(Factor.label, self.schema.actions, tokens, strict=True)
+        clipped = map(Factor.clip, self.schema.actions, values, strict=True)
         return spaces.unflatten(self.actions, clipped)
 
     def action_tokens(self, actions: Any) -> np.ndarray:

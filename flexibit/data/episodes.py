@@ -3,8 +3,6 @@
 This is the storage of ``Trajectories``, which adds the readers. See *Bring your own data*.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

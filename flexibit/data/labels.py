@@ -31,7 +31,7 @@ def tidy(column: pd.Series) -> pd.Series:
     distinct: Any
     try:
         codes, distinct = pd.factorize(column)
-    except (TypeError, NotImplementedError):  # lists cannot be hashed, but their tuples can
+    except TypeError, NotImplementedError:  # lists cannot be hashed, but their tuples can
         hashable = np.fromiter(map(as_label, column), object)
         codes, distinct = pd.factorize(hashable)
     tidied = [*map(_tidy_cell, distinct.tolist()), None]  # the code of a blank is -1

@@ -3,8 +3,6 @@
 The chapter is *Bring your own data*.
 """
 
-from __future__ import annotations
-
 import math
 import re
 import unicodedata

@@ -3,8 +3,6 @@
 Here a snippet's steps need not be in a row. The chapter is *A maze, and the rivals*.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self

@@ -3,8 +3,6 @@
 The chapter *Bring your own data* shows the readers.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 

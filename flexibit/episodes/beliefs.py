@@ -101,7 +101,7 @@ class Beliefs(dict[str, np.ndarray]):
     def __missing__(self, name: str) -> np.ndarray:
         raise KeyError(f"{name!r} is not among the factors predicted, {preview(list(self))}")
 
-    def sure_of(self, evidence: Snippets) -> "Beliefs":
+    def sure_of(self, evidence: Snippets) -> Beliefs:
         """Overwrite the belief about each token that is shown with the token itself."""
         for column, factor in enumerate(self.schema.factors):
             tokens = evidence.column(column)

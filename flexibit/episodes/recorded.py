@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,11 +13,12 @@ from ..data.episodes import Episodes
 from ..data.snippets import Snippets
 from .wrapper import EpisodePredictor
 
-Data = TypeVar("Data", bound=Episodes)
 SHORT = 32  # steps. Episodes up to this length are padded to one length, whatever that wastes
 
 
-def readable(predictor: EpisodePredictor, data: Data, strict: bool | np.ndarray = False) -> Data:
+def readable[Data: Episodes](
+    predictor: EpisodePredictor, data: Data, strict: bool | np.ndarray = False
+) -> Data:
     """The data in the predictor's tokens. A label that it never saw becomes a gap, and is named.
 
     Where ``strict``, which may be said of each row, such a label is an error.

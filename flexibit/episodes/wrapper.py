@@ -4,8 +4,6 @@ A question hands it evidence, and says which tokens it wants. Which steps the pr
 sees is the wrapper's business alone. The chapters are *Distributions* and *Bring your own data*.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """One run of an experiment, and all that determines it. The chapter is *Reproducing*."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass

@@ -3,8 +3,6 @@
 The chapter is *Distributions*.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product

@@ -5,8 +5,6 @@ that is drawn in proportion to its chance. An episode with several occurrences c
 proposed in as many ways, so it counts for that much less. The chapter is *Distributions*.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """How a counted chain conditions on a return: in whole units, and by counts past its last step."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from fractions import Fraction

@@ -87,7 +87,7 @@ def read_parts(file: BinaryIO, name: str) -> tuple[str, Weights]:
         return text, safetensors.torch.load(file.read())
     except (ValueError, safetensors.SafetensorError) as error:
         raise ValueError(f"{name} is truncated, or not a safetensors file: {error}") from error
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         raise ValueError(f"{name} is a safetensors file, but not a FlexiBiT model") from None
 
 

@@ -3,8 +3,6 @@
 The chapter is *The model and a training run*.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

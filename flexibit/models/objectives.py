@@ -4,8 +4,6 @@ The first is the scheme, on windows that may skip steps. The others, if any, are
 on the shortest windows and on longer ones. The chapter is *A maze, and the rivals*.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

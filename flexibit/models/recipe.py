@@ -3,8 +3,6 @@
 The chapter is *The model and a training run*.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from numbers import Real
@@ -88,7 +86,7 @@ class Recipe(core.Recipe):
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
-            if field.type == "int" or (field.type == "int | None" and value is not None):
+            if field.type is int or (field.type == int | None and value is not None):
                 object.__setattr__(self, field.name, check_integer(field.name, value))
         if not self.rate > 0:
             raise ValueError(f"rate must be above 0, not {self.rate!r}")

@@ -142,7 +142,7 @@ class Run:
         init: Model | None,
         validation: Trajectories | None,
         seed: int,
-    ) -> "Run":
+    ) -> Run:
         if init is not None:
             data = init.calendar.comparable(data.conform(init.schema))
         data = known = data.conform(data.observed_schema())

@@ -119,7 +119,7 @@ class ListWorld:
         """A lower bound: each missing symbol needs a push, and each spare one a pop."""
         held = map(state.count, self.symbols)
         wanted = _symbol_counts(target, self.symbols)
-        differences = map(sub, held, wanted)
+        differences = map(sub, held, wanted, strict=True)
         return sum(map(abs, differences))
 
     def show(self, moves: Iterable[Move]) -> str:

@@ -4,8 +4,6 @@
 sampling, or any method of ``infer``. The chapter *Planning as inference* compares them.
 """
 
-from __future__ import annotations
-
 import math
 import random
 from collections.abc import Callable, Iterable

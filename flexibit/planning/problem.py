@@ -4,8 +4,6 @@ Every planner in the chapter *Planning as inference* targets the same posterior:
 P(plan) is proportional to P(its length) * P(each move | its state) * exp(score(its end)).
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass

@@ -3,8 +3,6 @@
 The chapter *Luck, and how to act* draws a figure of its own with these parts.
 """
 
-from __future__ import annotations
-
 import io
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Beam search over actions, in a world with tables. The chapter is *One model, many questions*."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

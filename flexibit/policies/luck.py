@@ -1,17 +1,14 @@
 """When bad luck has made a query's conditions impossible. See *Luck, and how to act*."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 
 from ..core.exact import ImpossibleEvidence
 from ..data.snippets import Snippets
 
-T = TypeVar("T")
 
-
-def despite_luck(ask: Callable[[Snippets], T], evidence: Snippets, now: int) -> T:
+def despite_luck[T](ask: Callable[[Snippets], T], evidence: Snippets, now: int) -> T:
     """Ask. Where all that is pinned after step ``now`` cannot be met, ask again without it.
 
     What the question writes at that step is kept. So are the pins, as some may still be met later.

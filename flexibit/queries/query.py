@@ -3,8 +3,6 @@
 The chapter is *One model, many questions*.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Mapping
 from numbers import Integral, Real

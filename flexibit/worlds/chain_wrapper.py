@@ -23,7 +23,7 @@ class WholeEpisodes(Sight):
     """A window is every step from a first one to a last. Here those are the episode's own."""
 
     @classmethod
-    def of(cls, schema: Schema, skills: frozenset[str], context: int) -> "WholeEpisodes":
+    def of(cls, schema: Schema, skills: frozenset[str], context: int) -> WholeEpisodes:
         return cls(schema, skills, context, reach=NEVER, memory=NEVER)
 
     def bounds(

@@ -4,8 +4,6 @@ It is the inference behind both ``Exact`` and ``Counted``. An ended episode move
 absorbing state, which emits nothing. The chapter is *The DoorKey world*.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 

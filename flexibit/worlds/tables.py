@@ -1,7 +1,5 @@
 """The core's tables, for worlds whose episodes end. The chapter is *The DoorKey world*."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 

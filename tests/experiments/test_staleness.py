@@ -43,7 +43,9 @@ def current_after(folder, edits, *stages, **environment):
     command = [sys.executable, "-c", SCRIPT, *stages]
     said = subprocess.check_output(command, cwd=folder, env=os.environ | environment)
     jobs = ([job for _, job in reproduce.STAGES[name](results.read)] for name in stages)
-    return list(map(reproduce.are_alike, json.loads(said), map(reproduce.fingerprint_of, jobs)))
+    return list(
+        map(reproduce.are_alike, json.loads(said), map(reproduce.fingerprint_of, jobs), strict=True)
+    )
 
 
 CHANGES = {

@@ -9,13 +9,12 @@ import warnings
 from collections.abc import Callable, Sequence
 from functools import lru_cache, wraps
 from math import floor
-from typing import Any, TypeVar
+from typing import Any
 
 from .distributions import Weighted
 from .handler import Stop, call_in_outer_run, current_handler
 from .values import frozen
 
-T = TypeVar("T")
 MAX_OPTIONS = 2**40  # a choice is made with 53 random bits, so any more would be drawn unevenly
 _INDEXED_BY_POSITION = {tuple, str, list}
 DRAWN_TWICE = (
@@ -41,7 +40,7 @@ def random_integer(n: int) -> int:
     return handler.choose(int(n))
 
 
-def uniform_draw(items: Sequence[T]) -> T:
+def uniform_draw[T](items: Sequence[T]) -> T:
     """Choose among equally likely items.
 
     Args:
@@ -59,7 +58,7 @@ def uniform_draw(items: Sequence[T]) -> T:
     return items[handler.choose(count)]
 
 
-def _checked_items(items: Sequence[T]) -> Sequence[T]:
+def _checked_items[T](items: Sequence[T]) -> Sequence[T]:
     if not isinstance(items, range):  # a range may be too long to list
         items = tuple(items)  # a table's column is then indexed by position
     count = len(items)
@@ -90,7 +89,7 @@ def flip(p: float = 0.5) -> bool:
     return current_handler().choose(tails_or_heads) == 1
 
 
-def categorical(items: Sequence[T], weights: Sequence[float]) -> T:
+def categorical[T](items: Sequence[T], weights: Sequence[float]) -> T:
     """Choose among items that are not equally likely.
 
     Args:
@@ -124,7 +123,7 @@ def draw(weighted: Any) -> Any:
     return weighted.items[index]
 
 
-def mem(function: Callable[..., T]) -> Callable[..., T]:
+def mem[T](function: Callable[..., T]) -> Callable[..., T]:
     """Make a random function keep its answers: one for each argument, until the run ends.
 
     ``functools.cache`` would keep them for all later runs too. That suits a function whose choices

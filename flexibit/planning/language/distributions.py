@@ -4,8 +4,6 @@ A draw inverts the cumulative distribution, so it uses exactly one uniform rando
 method in the chapter *Planning as inference* draws in this way.
 """
 
-from __future__ import annotations
-
 import math
 from bisect import bisect
 from collections import defaultdict
@@ -13,14 +11,12 @@ from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from itertools import accumulate
 from operator import itemgetter
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from .values import frozen
 
-T = TypeVar("T")
 
-
-class Weighted(Generic[T]):
+class Weighted[T]:
     """Items with their probabilities, checked once so that they can be drawn from many times.
 
     The usual term is a categorical distribution.
@@ -75,7 +71,7 @@ def pick(uniform: float, options: Options) -> int:
     return bisect(options.cumulative, uniform)
 
 
-def normalise(weighted_values: Iterable[tuple[T, float]]) -> dict[T, float]:
+def normalise[T](weighted_values: Iterable[tuple[T, float]]) -> dict[T, float]:
     """From values and their weights: each distinct value's probability, largest first."""
     totals: dict[T, float] = defaultdict(float)
     for value, weight in weighted_values:

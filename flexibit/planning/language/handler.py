@@ -4,8 +4,6 @@ This is an effect handler, as in Pyro. The plain one samples from the prior, and
 chapter *Planning as inference* overrides how it chooses, or when it stops.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar

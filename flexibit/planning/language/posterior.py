@@ -4,8 +4,6 @@ Standard errors and the effective sample size come from the scatter between inde
 of a sampler. The chapter *Planning as inference* shows replicates that agree, and some that do not.
 """
 
-from __future__ import annotations
-
 import math
 import random
 from collections.abc import Callable, Sequence
@@ -196,10 +194,10 @@ class Posterior:
         n = len(by_replicate)
         if n == 1:
             return 0.0
-        pooled = sum(map(mul, by_replicate, self._weights))
+        pooled = sum(map(mul, by_replicate, self._weights, strict=True))
         pairs = zip(by_replicate, self._weights, strict=True)
         deviations = [(each - pooled) * weight for each, weight in pairs]
-        sum_of_squares = sum(map(mul, deviations, deviations))
+        sum_of_squares = sum(map(mul, deviations, deviations, strict=True))
         return sum_of_squares * n / (n - 1)
 
     def _variance_of_probability(self, value: Any) -> float:

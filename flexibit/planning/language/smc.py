@@ -63,13 +63,13 @@ def particle_filter(
         advanced = list(map(advance, particles))
         particles = [particle for particle, _ in advanced]
         increments = [increment for _, increment in advanced]
-        log_weights = list(map(add, log_weights, increments))
+        log_weights = list(map(add, log_weights, increments, strict=True))
 
 
 def _needs_resampling(weights: list[float]) -> bool:
     if 0 in weights:  # a dead particle cannot be advanced
         return True
-    sum_of_squares = sum(map(mul, weights, weights))
+    sum_of_squares = sum(map(mul, weights, weights, strict=True))
     effective_size = sum(weights) ** 2 / sum_of_squares
     return effective_size < RESAMPLE_BELOW * len(weights)
 
