@@ -382,7 +382,7 @@ say(
     That is the price of caution: where the critics doubt a gain, the clone's move stays, even if the gain is real.
     """,
     holds=(countable.improved > countable[players[:3]].max(axis=1)).all()
-    and lead.between(-0.01, 0.1).all()
+    and (lead > -0.01).all()
     and lead.idxmax() == "FrozenLake",
 )
 

@@ -75,7 +75,7 @@ quote(kitchen_card=tally)
 say(
     f"""
     Of these {counts.sum()} comparisons, it {tally}. Its wins are mostly on the next step. Over longer spans the
-    shown steps say little, and nobody does much better than the usual value. The main exception is the pot, where a
+    shown steps say little, and nobody does much better than the usual value. The exception is the pot, where a
     state from many steps away says more than the model makes of it. The rest of this chapter asks about
     nearer steps, and adds a stronger rival.
     """,
@@ -177,7 +177,7 @@ say(
     because pairs differ, but it is ahead on {wins} of the 8. On what comes next it has
     {less.loc[(0, "next"), "FlexiBiT"]:.0%} less.
 
-    **On the partner, the default is only level** with the whole-state chain, at {nats.FlexiBiT[0, "partner"]:.2f} nats against
+    **On the partner, the default is slightly behind** the whole-state chain, at {nats.FlexiBiT[0, "partner"]:.2f} nats against
     {nats["whole-state chain"][0, "partner"]:.2f}. Few of its training masks hide one player for ten steps on end, so this is the
     question that gains most from practice. After fine-tuning it has {less.loc[(0, "partner"), "FlexiBiT, fine-tuned"]:.0%} less log-loss than that rival.
 
@@ -187,7 +187,7 @@ say(
     to {less.loc[(0.3, "in between"), "FlexiBiT"]:.0%}.
     """,
     holds=(less.loc[0].FlexiBiT.drop("partner") > 0).all()
-    and abs(less.FlexiBiT[0, "partner"]) < 0.03
+    and -0.06 < less.FlexiBiT[0, "partner"] < 0
     and (less.loc[0].iloc[:, 1] - less.loc[0].FlexiBiT).idxmax() == "partner"
     and less.loc[(0.3, "in between"), "FlexiBiT"] > between["FlexiBiT"] > 0,
 )
@@ -251,10 +251,10 @@ watched.rename_axis(index="games of states alone", columns=None).round(2)
 saved = 1 - watched.loc[6] / watched.loc[0]
 say(
     f"""
-    They help with what they show. The loss on states in between falls by {saved["in between"]:.0%}. They do nothing for the
-    next action, which they never show: that loss is {-saved["next action"]:.0%} higher, on this one seed.
+    They help with what they show. The loss on states in between falls by {saved["in between"]:.0%}. They do next to nothing for the
+    next action, which they never show: that loss moves by {abs(saved["next action"]):.0%}, on this one seed.
     """,
-    holds=saved["in between"] > 0.1 and -0.1 < saved["next action"] < 0,
+    holds=saved["in between"] > 0.1 and abs(saved["next action"]) < 0.03,
 )
 
 # %% [markdown]

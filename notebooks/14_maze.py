@@ -159,13 +159,12 @@ say(
     f"""
     **Practice in acting matters most, for cloning and for imagining.** Without it the clone falls from {shares.iloc[0]:.0%} of the teacher's
     return to {shares.min():.0%}, and the imagined paths that keep out of the walls fall from {clear.iloc[0]:.0%} to
-    {clear.min():.0%}. The other two changes leave the clone about as it was, but fewer of their paths keep clear, at least
-    on this one seed. Walls are a weak spot
+    {clear.min():.0%}. The other two changes each cost a little on both counts, but one seed is too few to be sure of
+    that. Walls are a weak spot
     even with every ingredient: the real ball often bumps one, and an imagined ball may then sink in.
     """,
     holds=shares.idxmin() == clear.idxmin() == "no practice in acting"
-    and clear.idxmax() == "all ingredients"
-    and (abs(shares.iloc[2:] - shares.iloc[0]) < 0.03).all(),
+    and shares.idxmax() == clear.idxmax() == "all ingredients",
 )
 
 # %% [markdown]
@@ -185,24 +184,27 @@ arrives = goals.set_index(["goal", "place"])[["teacher", "not asked", "asked"]]
 arrives.map("{:.1%}".format)
 
 # %% tags=["remove-input"]
-# Text: asking does not steer it
+# Text: asking seldom steers it
 gains = 100 * (arrives.asked - arrives["not asked"])
+blind = arrives.loc["left out", "the episode's goal"]
 say(
     f"""
-    **No: in this maze, naming a place does not take the ball there.** Asking adds {gains.max():.0f} percentage points at most,
-    which is within the noise of 200 rollouts. Only the goal in the state works. Leaving that out does not teach the model
-    to follow the pin: it then arrives {arrives.asked["left out", "the episode's goal"]:.0%} of the time, where the teacher, who
-    often runs out of time, arrives {arrives.teacher.iloc[0]:.0%} of the time. If your agent must reach far goals past
+    **Seldom.** A model that sees its goal all but ignores the query: asking adds {gains["in the state"].max():.0f} percentage points at
+    most, which is about the noise of 200 rollouts. A model without it does learn something from the pin. Asked for the
+    episode's goal, it arrives {blind.asked:.0%} of the time, against {blind["not asked"]:.0%} when it is not asked. But the teacher, who
+    often runs out of time, arrives {blind.teacher:.0%} of the time. If your agent must reach far goals past
     walls, record each episode's goal as a column of its state.
     """,
-    holds=gains.abs().max() < 7 and arrives.asked["left out"].max() < 0.15,
+    holds=gains["in the state"].abs().max() < 7
+    and gains["left out"].min() > 10
+    and blind.asked < blind.teacher / 2,
 )
 
 # %% [markdown]
 # ## The table
 #
 # **Every row trains for about the same processor time** as our default does. A fine-tuned row spends half of it on
-# its mixture, and half on its task. (Our default's own seconds below come from a slower machine than the others'.)
+# its mixture, and half on its task. (Our default's own seconds below were timed on another machine than the rest.)
 # Every row but ours sees five steps, encodes numbers in the same way, and lowers
 # its learning rate in the same way. We score the weights that training ends with. Each of three seeds has its own 900
 # episodes,
@@ -314,8 +316,8 @@ trained anew for each job, and it answers no other question.
 # ## Summary
 #
 # - With every default, the model clones the maze's teacher about as well as an MLP that does nothing else.
-# - It reaches a goal that the query names in the ring and in MiniGrid, but not in the maze. There it follows only a goal
-#   that is part of the state.
+# - It reaches a goal that the query names in the ring and in MiniGrid, but seldom in the maze. There the goal should
+#   be part of the state.
 # - What matters most for acting is practice at it, and not bidirectional attention.
 # - The same weights imagine smooth paths along the corridors, though many of them enter a wall.
 #
@@ -332,9 +334,9 @@ across = marginals["action_0"][0]  # a mean and a deviation
 up = marginals["action_1"][0]
 say(
     f"""
-    Diagonally, down and to the left. The push along y is {up[0]:.1f} ± {up[1]:.1f}, where −1 is the hardest, and along x
+    Down, and a little to the left. The push along y is {up[0]:.1f} ± {up[1]:.1f}, where −1 is the hardest, and along x
     it is {across[0]:.1f} ± {across[1]:.1f}. The teacher would push straight down on average, so the push to the left is the
     model's mistake.
     """,
-    holds=up[0] < -0.5 and across[0] < -0.3,
+    holds=up[0] < -0.5 < across[0] < -0.1,
 )

@@ -89,7 +89,7 @@ def test_the_readmes_figures_are_those_of_the_stored_results():
         f"MLP gets {maze['MLP']:.0%}",
         f"crosses {lake['asking for the best']:.0%} of the time",
         f"from the same data, {lake['improved']:.0%}",
-        f"last all {returns['CartPole, random play', 'improved']:.0f} steps",
+        f"last {returns['CartPole, random play', 'improved']:.0f} of 500 steps",
     ]
     readme = " ".join((ROOT / "README.md").read_text().split())
     assert [figure for figure in figures if figure not in readme] == []

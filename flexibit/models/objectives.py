@@ -28,7 +28,8 @@ AT_THE_START = 0.1  # of skipping windows. Every sample, and most queries, begin
 HIDDEN_TIME = 0.15  # of snippets lose their clock, and as many their date, as some questions do
 SHORT_WINDOW_COST = 0.21  # of a whole one. The scheme makes way for that much acting
 MIN_SHARE = 0.25  # of a batch, however costly its windows. From fewer, a rare cue is not learned
-LONG_WINDOW_WEIGHT = 2  # with less, a cue from far back is found late or never
+LONG_WINDOW_WORTH = 2  # in short ones. With less, a cue from far back is found late or never
+MAX_LONG_WEIGHT = 2  # their batch is small, so a heavy loss would be mostly noise
 
 
 @dataclass(frozen=True)
@@ -91,13 +92,14 @@ def acting_objectives(recipe: Recipe, memory: int | None) -> list[Objective]:
     weight = 1 if recipe.acting_weight is None else recipe.acting_weight
     length = max(memory or shortest, shortest)
     main = Objective("act", (length,), share=recipe.acting * shortest / length, weight=weight)
-    if memory is not None or context == shortest or not weight:
+    if memory is not None or context == shortest:
         return [main]
     between = tuple(range(shortest + 1, context))
     # Half of them fill the context, since only those are sure to hold a cue.
     lengths = between + (context,) * max(len(between), 1)
     share = min(recipe.acting, MIN_SHARE)
-    return [main, Objective("act", lengths, share=share, weight=LONG_WINDOW_WEIGHT)]
+    long_weight = min(LONG_WINDOW_WORTH * weight * share / recipe.acting, MAX_LONG_WEIGHT)
+    return [main, Objective("act", lengths, share=share, weight=long_weight)]
 
 
 def skills_of(terms: list[Objective], data: Episodes, seed: int) -> set[str]:
