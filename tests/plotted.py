@@ -290,7 +290,9 @@ def captioned(chapter):
 def accept(figure, name):
     panels = ",\n".join(json.dumps(panel) for panel in data_of(figure))
     (BASELINES / f"{name}.json").write_text(f"[\n{panels}\n]\n")
-    picture_of(figure).quantize(128).save(BASELINES / f"{name}.png", optimize=True)
+    # Pillow's default method shifts even white by more than a comparison allows.
+    thumbnail = picture_of(figure).quantize(128, Image.Quantize.MEDIANCUT)
+    thumbnail.save(BASELINES / f"{name}.png", optimize=True)
 
 
 shown, complaints = [], []

@@ -99,6 +99,7 @@ def test_a_failure_gives_both_values_and_a_legible_picture(
 ):
     monkeypatch.setattr("plotted.BASELINES", tmp_path)
     accept(small_figure(draw=draw), "small")
+    assert differences(small_figure(draw=draw), "small") == ([], [])
     (message,), _ = differences(small_figure(draw=draw, **change), "small", failures=tmp_path)
     assert words in message
     found, marked = (
