@@ -256,8 +256,8 @@ Ours took {race["ours: seconds to 0.30"]:,.0f} seconds and {race["ours: steps to
 """)
 
 # %% [markdown]
-# Training and loading take `device="cuda"`. That path has **not been measured or run** for this
-# book, which was made without a GPU. Its tests run wherever torch finds one.
+# Training and loading take `device="cuda"`. Training, the questions and a sweep have been run on an NVIDIA H200, with
+# torch 2.11, and the tests of that path run wherever torch finds a GPU. No result in this book was made on one.
 #
 # ## Summary
 

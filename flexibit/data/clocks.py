@@ -158,7 +158,7 @@ def _dates_since_origin(wall: Any, unit: Any) -> np.ndarray:
     """``[N]``: how many of a calendar's dates each time is past the origin."""
     if unit.rule_code in WORKING_DAYS:  # NumPy counts these without listing them
         working_days = unit.calendar or np.busdaycalendar()
-        tomorrow = wall.to_numpy("datetime64[D]") + 1
+        tomorrow = wall.to_numpy("datetime64[D]") + np.timedelta64(1, "D")
         return np.busday_count(ORIGIN.date(), tomorrow, busdaycal=working_days) - 1
     _, ticks = calendar(wall.insert(0, ORIGIN), unit)
     return ticks[1:] - ticks[0]
