@@ -60,7 +60,8 @@ class Recipe(core.Recipe):
         reach: the most timesteps that a window may span. At the context, its steps are in a row.
         acting: the windows on which each step practises acting, as a multiple of the batch. That
             is for windows of two steps. Up to a quarter of a batch of longer ones is added.
-        acting_weight: of their loss, beside the scheme's.
+        acting_weight: of the loss on the windows of two steps, beside the scheme's. Each longer
+            window counts for two of those, until the longer ones together have a weight of 2.
         memory: the steps that the model acts on. Where it practises acting, None measures it.
         clock: whether the model is told the timestep. Where windows skip, None measures that.
         hold_out: the share of the data that decides when to stop, and measures those two.
