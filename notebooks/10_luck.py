@@ -220,7 +220,7 @@ source(QIteration.backup)
 # %% [markdown]
 # The critics are trained by the same loop as every other model in this book, with a squared error for
 # their loss. Last, a copy of the model learns to rank the actions by their safe gains. All that takes
-# under a minute.
+# about a minute.
 
 # %% tags=["nbval-ignore-output"]
 crossings = lake.sample(episodes, seed=seed)

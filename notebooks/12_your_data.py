@@ -421,14 +421,13 @@ table.rename_axis(None)
 quote(unseen_card=tally(ours))
 cards = results.read("defaults", results.BENCHMARKS)
 jobs = cards.query("world == 'US employment' and who == 'default'").verdict
-version = results.provenance("defaults", results.BENCHMARKS)["flexibit"]
 say(
     f"""
     The model {tally(ours)}. It is best at the next month's count, and worst at working back to an earlier month.
     The held-out months are those of a recession, so every contestant is far off when it looks far ahead.
 
     A smaller table is harder still. On one series of monthly US employment in four sectors, with only 96 months
-    to learn from, the default model of version {version} lost {(jobs == "loses").sum()} of {len(jobs)} comparisons.
+    to learn from, the default model lost {(jobs == "loses").sum()} of {len(jobs)} comparisons.
     Its test is a steady recovery, which suits a straight line. With so little, trust the card and not the network.
     *Limits and formats* has the rest of the fine print.
     """,

@@ -203,9 +203,9 @@ say(
 # %% [markdown]
 # ## The table
 #
-# **Every row trains for about the same processor time** as our default does. A fine-tuned row spends half of it on
-# its mixture, and half on its task. (Our default's own seconds below were timed on another machine than the rest.)
-# Every row but ours sees five steps, encodes numbers in the same way, and lowers
+# **Every row has a fixed number of steps, chosen to take about the processor time of our default.** A fine-tuned row
+# spends half of it on its mixture, and half on its task. The table has the seconds that each row really took, but our
+# default's are from a slower machine than the rest. Every row but ours sees five steps, encodes numbers in the same way, and lowers
 # its learning rate in the same way. We score the weights that training ends with. Each of three seeds has its own 900
 # episodes,
 # its own pretraining and its own 200 test starts. For reward conditioning, we ask for 1.1 times the
@@ -241,6 +241,7 @@ both = means.mean(axis=1)
 theirs = MAZE.mean(axis=1)
 mixtures = ["Multi-task", "Random masks"]
 tuned = [f"{name}, fine-tuned" for name in mixtures]
+shortfall = 1 - seconds[mixtures].mean() / seconds["Single-task"]
 say(
     f"""
     These are mean returns, with 95% intervals over the seeds. The teacher gets
@@ -252,8 +253,8 @@ say(
     **A model of one task comes close to the published return**, at {both["Single-task"]:.2f} against {theirs["Single-task"]:.2f}.
 
     **The paper's mixtures need more time than this.** Multi-task gets {both["Multi-task"]:.2f} and random masks {both["Random masks"]:.2f},
-    since most of the tokens that they learn to predict are not the next action. Spending half of the time on
-    fine-tuning lifts them to
+    since most of the tokens that they learn to predict are not the next action. Their steps also took {shortfall:.0%} less
+    time than a single task's, which counts against them. Spending half of the time on fine-tuning lifts them to
     {both[tuned[0]]:.2f} and {both[tuned[1]]:.2f}. That is level with one task alone.
     Our default is a mixture too, but it practises acting throughout, and it gets {both["Our default"]:.2f}.
 
@@ -266,6 +267,7 @@ say(
     holds=abs(both[tuned] - both["Single-task"]).max() < 0.2
     and abs(both["Single-task"] - theirs["Single-task"]) < 0.2
     and both[[*mixtures, "MLP on the window"]].max() < 2
+    and shortfall > 0
     and both["Bidirectional transformer"] < both[["Decision-GPT", "Bidirectional GRU"]].min(),
 )
 
@@ -282,34 +284,41 @@ say(
 # - **MiniGrid** is the stock environment, with an expert who errs one time in five. **CartPole** and **Acrobot** are
 #   Gymnasium's tasks of balancing a pole and swinging up an arm. In both, a higher return is better.
 #
-# The figures of the first four worlds are means of two seeds. The last three played no part in choosing the
-# defaults, and have one seed each. An earlier version of the library made this table, as *Reproducing* explains.
+# The maze's figures are means of three seeds, and those of the next four worlds are means of two. The last three
+# played no part in choosing the defaults, and have one seed each. The seconds are processor time on a shared machine
+# whose speed varies, so take them as a rough guide.
 
 # %% tags=["hide-input"]
-# Table: the defaults in seven worlds
+# Table: the defaults in eight worlds
 bench = results.read("defaults", results.BENCHMARKS)
 rows = bench[bench.part == "acting"]
 acting = rows.pivot_table("value", ["world", "measure"], "who", sort=False)
-table = acting.drop("Maze2D")[["default", "teacher", "MLP", "counted"]]
-table = table.rename(columns={"MLP": "small MLP"})
+table = acting[["default", "teacher", "MLP", "counted"]].rename(columns={"MLP": "small MLP"})
 table.map(lambda x: "" if pd.isna(x) else f"{x:.3g}").rename_axis(columns=None)
 
 # %% tags=["remove-cell"]
 # Code: the figures for the front page
-clones = runs.query("model == 'Our default' and task == 'cloning'")
-our_share = (clones["return"] / clones.teacher).mean()
-mlp_share = acting.MLP["Maze2D", "share of the teacher's return"]
-quote(maze_default=f"{our_share:.0%}", maze_mlp=f"{mlp_share:.0%}")
+share = acting.loc["Maze2D", "share of the teacher's return"]
+took = acting.loc["Maze2D", "seconds of training"]
+quote(maze_default=f"{share['default']:.0%}", maze_mlp=f"{share['MLP']:.0%}")
 
 # %% tags=["remove-input"]
-# Text: level with the small MLP in the maze
+# Text: level with the small MLP, and behind counting
+both_ran = acting.dropna(subset=["default", "MLP"]).drop("seconds of training", level="measure")
+excess = acting.loc["DoorKey", "mean excess"]
+large = acting["default"]["DoorKey, 14 × 14"]
 say(
     f"""
-**In the maze, the default is level with the small MLP.** On the same episodes and starts, over three seeds, that gets
-{mlp_share:.0%} of the teacher's return, and the default {our_share:.0%}. But the MLP must be
-trained anew for each job, and it answers no other question.
+**At cloning, the default is level with the small MLP** in every world that has both. In the maze it gets
+{share["default"]:.0%} of the teacher's return, and the MLP {share["MLP"]:.0%}. There the MLP trains in {took["MLP"]:.0f} seconds and the
+default in {took["default"]:.0f}, but the MLP must be trained anew for each job, and it answers no other question.
+
+**On DoorKey, counting is far closer to the true answers.** The default's excess is {excess["default"]:.2f} nats, and that of
+counting {excess["counted"]:.2f}. On the 14 × 14 map the default's excess grows to {large["mean excess"]:.2f}, and it earns the return
+that it is asked for only {large["hits the return asked for"]:.0%} of the time.
 """,
-    holds=abs(mlp_share - our_share) < 0.03,
+    holds=np.allclose(both_ran["default"], both_ran["MLP"], rtol=0.03)
+    and 3 * excess["counted"] < excess["default"] < large["mean excess"],
 )
 
 # %% [markdown]

@@ -133,8 +133,6 @@ say(
 # ## The benchmarks
 #
 # `make bench ONLY=training` runs one of these, and `results.read("training", results.BENCHMARKS)` opens its table.
-# **An earlier version of the library made `defaults`**, and it trained differently in places. `luck` was measured with
-# more weight on long windows than the default now gives them.
 
 # %% tags=["hide-input"]
 # Table: what each benchmark measures, and the version that made it

@@ -69,7 +69,6 @@ def test_the_readmes_figures_are_those_of_the_stored_results():
         .groupby("who")
         .value.mean()
     )
-    clones = results.read("maze").query("model == 'Our default' and task == 'cloning'")
     nats = (
         results.read("overcooked")
         .query("question == 'in between' and blank == 0")
@@ -85,7 +84,7 @@ def test_the_readmes_figures_are_those_of_the_stored_results():
         f"reaches {results.read('best').excess.mean():.3f}",
         f"Markov model {counted.excess.mean():.3f}",
         f"{1 - nats['FlexiBiT'] / nats.filter(like='chain').min():.0%} less log-loss",
-        f"{(clones['return'] / clones.teacher).mean():.0%} of the teacher's return",
+        f"{maze['default']:.0%} of the teacher's return",
         f"MLP gets {maze['MLP']:.0%}",
         f"crosses {lake['asking for the best']:.0%} of the time",
         f"from the same data, {lake['improved']:.0%}",
